@@ -1,0 +1,28 @@
+"""Errors that are the user's to fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """A wrong file, row or key. The message names it and says what to do."""
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Blame `path` for whatever a library raises while it decodes the file."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Correct the path, or restore the file.")
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # decoders raise anything from EOFError to KeyError on a damaged file
+        raise InputError(f"{path} cannot be read as {kind} ({error}). Replace it with a sound copy.") from error
+
+
+class IncompleteBatch(InputError):
+    """Some studies failed, and the results of the others are written."""
+
+    exit_code = 3
