@@ -1,0 +1,1 @@
+"""The networks, and the style modulation of a generator."""

@@ -1,0 +1,117 @@
+"""The replay generator and its discriminator. Neither holds running statistics, so a style is self-contained."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from monai.networks.nets import PatchDiscriminator
+from torch import Tensor, nn
+from torch.nn import functional
+
+CLASSES = 4
+
+
+def one_hot(label: Tensor) -> Tensor:
+    """(batch, 1, rows, columns) of class numbers to (batch, 4, rows, columns)."""
+    return (label == torch.arange(CLASSES, device=label.device).view(1, -1, 1, 1)).float()
+
+
+def _stage(convolution: nn.Module, channels: int, normalise: bool) -> nn.Sequential:
+    return nn.Sequential(convolution, nn.InstanceNorm2d(channels) if normalise else nn.Identity(), nn.LeakyReLU(0.2))
+
+
+@torch.no_grad()
+def _initialise(layer: nn.Conv2d | nn.ConvTranspose2d) -> None:
+    """He's scale, with upsampling that starts out bilinear: random taps would paint a chessboard."""
+    if isinstance(layer, nn.Conv2d):
+        nn.init.kaiming_normal_(layer.weight, a=0.2)
+    else:
+        taps = torch.tensor([0.25, 0.75, 0.75, 0.25])
+        mixing = torch.randn(layer.in_channels, layer.out_channels, 1, 1) / layer.in_channels**0.5
+        layer.weight.copy_(mixing * torch.outer(taps, taps))
+
+
+class Pix2PixGenerator(nn.Module):
+    """Paints a label map as an image with values in 0 to 1 (Isola et al., 2017).
+
+    Args:
+        widths: channels after each halving. Rows and columns must be multiples of 2 ** len(widths).
+        noise_scales: grains, in pixels, of a random layout for the background. It gives variety, and
+            something to paint on slices without a heart. With none, the label map is the only input.
+        normalise: use instance normalisation. A shallow generator trains as well without, and faster.
+    """
+
+    def __init__(self, widths: Sequence[int], noise_scales: Sequence[int] = (), normalise: bool = False) -> None:
+        super().__init__()
+        self.noise_scales = tuple(noise_scales)
+        inputs = CLASSES + (1 + len(noise_scales) if noise_scales else 0)
+        innermost = len(widths) - 1
+        self.down = nn.ModuleList(
+            _stage(nn.Conv2d(fine, coarse, 4, 2, 1), coarse, normalise and 0 < depth < innermost)
+            for depth, (fine, coarse) in enumerate(pairwise([inputs, *widths]))
+        )
+        self.up = nn.ModuleList(
+            _stage(nn.ConvTranspose2d(coarse * (2 if step else 1), fine, 4, 2, 1), fine, normalise)
+            for step, (coarse, fine) in enumerate(pairwise(reversed(widths)))
+        )
+        self.head = nn.ConvTranspose2d(2 * widths[0], 1, 4, 2, 1)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                _initialise(layer)
+
+    def condition(self, label: Tensor, guide: Tensor | None = None) -> Tensor:
+        """The network's input: the one-hot label map, white noise, and a random layout of the background.
+
+        Args:
+            guide: in training only, real images whose coarse shading stands in for the random layout. Under an
+                L1 loss a generator learns to ignore noise that says nothing about its target.
+        """
+        classes = one_hot(label)
+        if not self.noise_scales:
+            return classes
+        count, _, rows, columns = label.shape
+        grids = [(-(-rows // scale), -(-columns // scale)) for scale in sorted(self.noise_scales, reverse=True)]
+
+        def enlarged(field: Tensor) -> Tensor:
+            return functional.interpolate(field, (rows, columns), mode="bilinear")
+
+        if guide is None:
+            guide = torch.stack([enlarged(torch.randn(count, 1, *grid, device=label.device)) for grid in grids]).sum(0)
+        background = classes[:, :1]
+        level = (guide * background).sum((2, 3), keepdim=True) / background.sum((2, 3), keepdim=True).clamp_min(1)
+        unexplained = (guide - level) * background
+        fields = [torch.randn_like(background)]
+        for grid in grids:
+            band = enlarged(functional.adaptive_avg_pool2d(unexplained, grid))
+            unexplained = unexplained - band
+            fields.append(background * band / (band.std((2, 3), keepdim=True) + 1e-3))
+        return torch.cat([classes, *fields], dim=1)
+
+    def forward(self, condition: Tensor) -> Tensor:
+        features = condition.contiguous(memory_format=torch.channels_last)
+        skips = []
+        for stage in self.down:
+            features = stage(features)
+            skips.append(features)
+        for stage, skip in zip(self.up, reversed(skips[:-1]), strict=True):
+            features = torch.cat([stage(features), skip], dim=1)
+        return self.head(features).float().sigmoid()
+
+
+class ConditionalDiscriminator(nn.Module):
+    """Scores, patch by patch, how real an image looks beside its label map."""
+
+    def __init__(self, width: int, layers: int, normalise: bool = False) -> None:
+        super().__init__()
+        self.patches = PatchDiscriminator(
+            spatial_dims=2,
+            channels=width,
+            in_channels=CLASSES + 1,
+            num_layers_d=layers,
+            norm="INSTANCE" if normalise else None,  # type: ignore[arg-type]
+            bias=True,
+        )
+
+    def forward(self, label: Tensor, image: Tensor) -> Tensor:
+        pair = torch.cat([one_hot(label), 2 * image - 1], dim=1)
+        return self.patches(pair.contiguous(memory_format=torch.channels_last))[-1]

@@ -1,0 +1,59 @@
+"""The segmenter: a 2-D U-Net of pre-activation residual blocks, after MS-Net (Liu et al., 2020)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.BatchNorm2d(in_channels),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(in_channels, out_channels, 3, padding=1, bias=False),
+            nn.BatchNorm2d(out_channels),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(out_channels, out_channels, 3, padding=1, bias=False),
+        )
+        self.shortcut = nn.Identity() if in_channels == out_channels else nn.Conv2d(in_channels, out_channels, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.body(features) + self.shortcut(features)
+
+
+class ResidualUNet(nn.Module):
+    """Maps (batch, 1, rows, columns) to class logits of the same size.
+
+    Args:
+        widths: channels at each scale, with a max-pool between neighbours. Rows and columns must be
+            multiples of 2 ** (len(widths) - 1).
+        concatenate_skips: join skip connections by concatenation, as MS-Net does. Adding them is cheaper.
+    """
+
+    def __init__(self, widths: Sequence[int], out_channels: int = 4, concatenate_skips: bool = False) -> None:
+        super().__init__()
+        self.concatenate_skips = concatenate_skips
+        self.stem = nn.Conv2d(1, widths[0], 3, padding=1)
+        self.top = ResidualBlock(widths[0], widths[0])
+        self.pools = nn.ModuleList(nn.MaxPool2d(2) for _ in widths[1:])
+        self.encoder = nn.ModuleList(ResidualBlock(fine, coarse) for fine, coarse in pairwise(widths))
+        rising = list(pairwise(reversed(widths)))
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in rising)
+        self.decoder = nn.ModuleList(ResidualBlock(fine * (1 + concatenate_skips), fine) for _, fine in rising)
+        self.head = nn.Sequential(nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True), nn.Conv2d(widths[0], out_channels, 1))
+
+    def forward(self, image: Tensor) -> Tensor:
+        # With one input channel the layout is ambiguous, so channels-last has to be asked for here.
+        features = self.top(self.stem(image).contiguous(memory_format=torch.channels_last))
+        skips = []
+        for pool, block in zip(self.pools, self.encoder, strict=True):
+            skips.append(features)
+            features = block(pool(features))
+        for narrow, block in zip(self.narrow, self.decoder, strict=True):
+            features = nn.functional.interpolate(narrow(features), scale_factor=2.0)
+            skip = skips.pop()
+            features = block(torch.cat([features, skip], dim=1) if self.concatenate_skips else features + skip)
+        return self.head(features)
