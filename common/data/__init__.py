@@ -1,0 +1,1 @@
+"""Case tables, readers, preprocessing, batched augmentation and phantoms."""

@@ -1,0 +1,61 @@
+"""Finding input files, and naming outputs so that they stay inside `output_dir` and never collide."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from .sites import Case
+from .tables import Row
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Stands in a batch for an input that could not be read, so that the others go on."""
+
+    case: Case
+    reason: str
+
+
+def files_under(root: Path, skip: str | Path | None = None) -> Iterator[Path]:
+    """Every file at any depth in a fixed order, apart from hidden ones and those in the folder `skip`."""
+    if root.is_file():
+        yield root
+    skipped = Path(skip).expanduser().resolve() if skip else None
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        seen.add(Path(folder).resolve())
+        visible = (name for name in subfolders if not name.startswith("."))
+        subfolders[:] = sorted(n for n in visible if (real := Path(folder, n).resolve()) != skipped and real not in seen)
+        paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path.is_file())
+
+
+def loose_case(path: Path, root: Path, patient: str, **cells: str) -> Case:
+    """A case for a file that no table lists."""
+    folder = root.parent if root.is_file() else root
+    relative = path.relative_to(folder).as_posix()
+    return Case(patient, "", folder, Row(str(path), {"image": relative, **cells}))
+
+
+def safe_name(text: str) -> str:
+    """One path component that every file system takes."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(" .")[:100] or "_"
+
+
+class OutputNames:
+    """Hands out each relative name once, also on file systems that ignore letter case."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def claim(self, wanted: str) -> str:
+        parts = PurePosixPath(wanted.replace("\\", "/")).parts
+        base = name = "/".join(safe_name(part) for part in parts if part not in ("/", "..")) or "_"
+        repeat = 1
+        while name.casefold() in self._taken:
+            repeat += 1
+            name = f"{base}-{repeat}"
+        self._taken.add(name.casefold())
+        return name

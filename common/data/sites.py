@@ -1,0 +1,188 @@
+"""A site: its cases, and which patients train, validate and test."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from .tables import Row, read_table, simplified
+
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def hashed_split(patient: str) -> str:
+    """7:2:1 by the identifier alone, so that no seed, preset or added row ever moves a patient."""
+    tenth = int.from_bytes(hashlib.sha256(patient.casefold().encode()).digest()) % 10
+    return "train" if tenth < 7 else "val" if tenth < 9 else "test"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a site's table."""
+
+    patient: str
+    split: str
+    root: Path
+    row: Row
+
+    def path(self, column: str) -> Path:
+        if not self.row[column]:
+            raise self.row.error(f"the {column} cell is empty. Fill it in, or delete the row.")
+        return self.root / self.row[column].replace("\\", "/")
+
+
+@dataclass(frozen=True)
+class Site:
+    """The cases in a folder's `cases.csv`. Nothing is read until they are asked for.
+
+    Args:
+        dataset_dir: a folder; a mapping that also sets this class's other arguments; or a list of either,
+            for a step that trains on several sites at once.
+        required: the columns that the workflow needs.
+        table: the table's name or path, relative to the folder.
+        columns: see `read_table`.
+        where: keeps the rows in which each named column has the value, or one of a list of values.
+    """
+
+    dataset_dir: Any
+    required: Sequence[str] = ("patient", "image")
+    table: str | None = None
+    columns: Mapping[str, str] | None = None
+    where: Mapping[str, Any] | None = None
+    label_map: Mapping[Any, Any] | None = field(default=None, repr=False)
+
+    @cached_property
+    def parts(self) -> list["Site"]:
+        """The single sites in this one."""
+        if isinstance(self.dataset_dir, list | tuple) and self.dataset_dir:
+            return [part for entry in self.dataset_dir for part in replace(self, dataset_dir=entry).parts]
+        if isinstance(self.dataset_dir, Mapping):
+            known = {"dataset_dir", "name", "table", "columns", "where", "label_map"}
+            if "dataset_dir" not in self.dataset_dir or set(self.dataset_dir) - known:
+                raise InputError(f"The site {self.dataset_dir} needs dataset_dir, and takes only {sorted(known)}.")
+            return [replace(self, **{key: value for key, value in self.dataset_dir.items() if key != "name"})]
+        return [self]
+
+    @property
+    def root(self) -> Path:
+        if not self.dataset_dir:
+            raise InputError("dataset_dir is not set. Pass --dataset_dir with the site's folder.")
+        root = Path(str(self.dataset_dir)).expanduser()
+        if not root.exists():
+            raise InputError(f"dataset_dir {root} does not exist. Correct the path.")
+        return root
+
+    @property
+    def table_path(self) -> Path | None:
+        if self.table:
+            return self.root / self.table
+        tables = [path for path in self.root.glob("[cC]*") if path.name.lower() in ("cases.csv", "cases.xlsx")]
+        if len(tables) > 1:
+            raise InputError(f"{self.root} holds both {tables[0].name} and {tables[1].name}. Choose with `table`.")
+        return tables[0] if tables else None
+
+    @property
+    def has_table(self) -> bool:
+        return self.parts[0] is not self or self.table_path is not None
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        if self.parts[0] is self:
+            return self._own_cases()
+        if len(self.parts) == 1:
+            return self.parts[0].cases
+        # Two hospitals may well use the same identifier for different people.
+        return [
+            replace(case, patient=f"{number}/{case.patient}")
+            for number, part in enumerate(self.parts, start=1)
+            for case in part.cases
+        ]
+
+    def split(self, names: str | Iterable[str]) -> list[Case]:
+        """The cases of the named splits, or of `all`."""
+        wanted = [simplified(name) for name in ([names] if isinstance(names, str) else names)]
+        if unknown := [name for name in wanted if name not in (*_SPLIT_NAMES, "all")]:
+            raise InputError(f"split is {unknown[0]!r}. Use train, val, test or all.")
+        return [case for case in self.cases if "all" in wanted or case.split in map(_SPLIT_NAMES.get, wanted)]
+
+    def require(self, split: str) -> list[Case]:
+        if not (cases := self.split(split)):
+            raise InputError(
+                f"{self.dataset_dir} has no {split} patients. Mark some in the table's split column, or add patients."
+            )
+        return cases
+
+    @property
+    def synthetic(self) -> bool:
+        return any(simplified(case.row["synthetic"]) == "yes" for case in self.cases)
+
+    def _own_cases(self) -> list[Case]:
+        table = self.table_path
+        if table is None:
+            raise InputError(f"{self.root} has no cases.csv. Write one with the columns {','.join(self.required)}.")
+        rows = self._selected(read_table(table, self.required, self.columns))
+        if not rows:
+            raise InputError(f"{table} lists no cases. Add a row for each image.")
+        return _assign_splits(_without_repeats(rows), self.root)
+
+    def _selected(self, rows: list[Row]) -> list[Row]:
+        for column, values in (self.where or {}).items():
+            wanted = {simplified(value) for value in (values if isinstance(values, list | tuple) else [values])}
+            present = sorted({row[column] for row in rows} - {""})
+            rows = [row for row in rows if simplified(row[column]) in wanted]
+            if not rows:
+                raise InputError(f"where: no row has {column} = {values}. That column holds {present[:20]}.")
+        return rows
+
+
+@dataclass(frozen=True)
+class ListedSite(Site):
+    """A site whose cases were found without a table."""
+
+    listed: Sequence[Case] = ()
+
+    def _own_cases(self) -> list[Case]:
+        return list(self.listed)
+
+
+def _without_repeats(rows: list[Row]) -> list[Row]:
+    """An image listed twice counts once, provided that its rows agree."""
+    first: dict[tuple[str, ...], Row] = {}
+    for row in rows:
+        earlier = first.setdefault((row["image"].replace("\\", "/") or row["label"] or row.origin, row["frame"]), row)
+        for column in ("patient", "split", "label", "phase", "density"):
+            if row[column].casefold() != earlier[column].casefold():
+                raise row.error(f"{row['image']} has another {column} in {earlier.origin}. Correct one of them.")
+    return list(first.values())
+
+
+def _assign_splits(rows: list[Row], root: Path) -> list[Case]:
+    spelling: dict[str, str] = {}
+    stated: dict[str, tuple[str, Row]] = {}
+    for row in rows:
+        if not row["patient"]:
+            raise row.error("the patient cell is empty. Fill it in, or delete the row.")
+        patient = spelling.setdefault(row["patient"].casefold(), row["patient"])
+        if not row["split"]:
+            continue
+        split = _SPLIT_NAMES.get(simplified(row["split"]))
+        if split is None:
+            raise row.error(f"the split is {row['split']!r}. Use train, val or test.")
+        earlier, earlier_row = stated.setdefault(patient, (split, row))
+        if earlier != split:
+            raise row.error(
+                f"patient {patient} is in {split} here but in {earlier} in {earlier_row.origin}. "
+                "Keep each patient in one split."
+            )
+    patients = [spelling[row["patient"].casefold()] for row in rows]
+    return [
+        Case(patient, stated[patient][0] if patient in stated else hashed_split(patient), root, row)
+        for patient, row in zip(patients, rows, strict=True)
+    ]
