@@ -1,0 +1,1 @@
+"""Continual-learning methods, one to a file. They combine; see `base.Method`."""

@@ -1,0 +1,85 @@
+"""What a continual-learning method may do, and what it is told."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch import Tensor, nn
+
+if TYPE_CHECKING:
+    from ..data.batch import Batch
+    from ..data.loader import Batches
+    from ..state.folder import Draft, ModelFolder
+    from ..training.engine import SeededTrainer
+    from ..training.hardware import Hardware
+
+
+@dataclass
+class Step:
+    """One site's turn."""
+
+    site_name: str
+    network: nn.Module
+    batches: Batches
+    hardware: Hardware
+    parent: ModelFolder | None
+    """The folder that this step continues; None at the first site."""
+    draft: Draft
+    """Takes the state that the next site needs."""
+    log_dir: Path
+    methods: Sequence[Method] = ()
+    until_trained: ExitStack = field(default_factory=ExitStack)
+    """Closed when training ends: the place for a module hook's handle."""
+    trainers: dict[str, SeededTrainer] = field(default_factory=dict)
+    """Every trainer that ran, for the report."""
+    findings: dict[str, float] = field(default_factory=dict)
+    """Figures about the step, for the report."""
+
+    @property
+    def number(self) -> int:
+        """How many steps have trained the network, this one included."""
+        earlier = self.parent.lineage.steps if self.parent else []
+        return 1 + sum(step["trained"] == self.draft.lineage.model for step in earlier)
+
+
+class Method:
+    """Does nothing, which is fine-tuning. A method overrides the hooks that it needs; they run in this order."""
+
+    idle_at_first_site = False
+    """True if the first site's weights are the same without this method. An experiment then trains them once."""
+
+    def prepare(self, step: Step) -> None:
+        """`step.network` is the parent's, untouched by any method: the time to copy or measure it."""
+
+    def before_training(self, step: Step) -> None:
+        """Add hooks to the network, or freeze parts of it."""
+
+    def extra_batches(self, batch: Batch) -> list[Batch]:
+        """More to learn from beside `batch`, in the same forward pass."""
+        return []
+
+    def training_logits(self, logits: Tensor) -> Tensor:
+        """The logits as the supervised loss should see them."""
+        return logits
+
+    def extra_loss(self, images: Tensor, logits: Tensor) -> Tensor | None:
+        return None
+
+    def after_backward(self) -> None:
+        """Read the loss's own gradients."""
+
+    def before_update(self) -> None:
+        """Change the gradients."""
+
+    def after_update(self) -> None:
+        """The optimiser has moved the weights."""
+
+    def after_training(self, step: Step) -> None:
+        """Change the weights for the last time."""
+
+    def hand_over(self, step: Step) -> None:
+        """The weights are final. Put state into `step.draft`."""

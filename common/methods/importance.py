@@ -1,0 +1,47 @@
+"""What EWC and Synaptic Intelligence share: a quadratic pull on the weights that mattered before."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from .base import Method, Step
+
+
+class ImportancePenalty(Method, ABC):
+    """Adds the gradient of sum(strength / 2 * importance * (weight - parent's weight) ** 2).
+
+    Each site's importance is scaled to a mean of 1 and added to the stored sum, and the anchor is the parent
+    itself. So the state is one number per weight for any number of sites, and `strength` does not depend on
+    how small a site's gradients happen to be.
+    """
+
+    idle_at_first_site = True
+    file: str
+
+    def __init__(self, strength: float) -> None:
+        self.strength = strength
+
+    @abstractmethod
+    def site_importance(self, step: Step) -> dict[str, Tensor]: ...
+
+    def before_training(self, step: Step) -> None:
+        self._weights = dict(step.network.named_parameters())
+        self._anchors = {name: weight.detach().clone() for name, weight in self._weights.items()}
+        stored = step.parent.tensors(self.file) if step.parent else {}
+        # In each weight's own memory layout, which the fused kernels need.
+        self._stored = {name: torch.empty_like(self._anchors[name]).copy_(value) for name, value in stored.items()}
+
+    @torch.no_grad()
+    def before_update(self) -> None:
+        # Written straight into the gradients, which costs a third of going through autograd.
+        names = [name for name in self._stored if self._weights[name].grad is not None]
+        if names:
+            moved = torch._foreach_sub([self._weights[n] for n in names], [self._anchors[n] for n in names])
+            gradients = [gradient for n in names if (gradient := self._weights[n].grad) is not None]
+            torch._foreach_addcmul_(gradients, [self._stored[n] for n in names], moved, value=self.strength)
+
+    def hand_over(self, step: Step) -> None:
+        own = self.site_importance(step)
+        mean = sum(float(value.sum()) for value in own.values()) / sum(value.numel() for value in own.values())
+        step.draft.put(self.file, {name: value / (mean or 1) + self._stored.get(name, 0) for name, value in own.items()})

@@ -1,0 +1,62 @@
+"""`lineage.json`: what a model folder holds, and how it came to be. See docs/model-folder.md."""
+
+import hashlib
+import json
+import platform
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import monai
+import numpy as np
+import torch
+
+from .. import __version__
+from ..errors import InputError, reading
+
+FORMAT_VERSION = 1
+
+
+def library_versions() -> dict[str, str]:
+    libraries = {library.__name__: str(library.__version__) for library in (monai, torch, np)}
+    return {"bundles": __version__, "python": platform.python_version(), **libraries}
+
+
+@dataclass
+class Lineage:
+    model: str
+    """What `model.pt` is: a segmenter, a classifier or a generator."""
+    components: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """A registered name and plain arguments for each network and for the preprocessing."""
+    styles: dict[str, str | None] = field(default_factory=dict)
+    """The style file of each site; None stands for the base generator."""
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of each file in the folder."""
+        return self.steps[-1]["files"] if self.steps else {}
+
+    @property
+    def hash(self) -> str:
+        """Identifies the whole folder, since the lineage holds the checksum of every other file."""
+        return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, "hash": self.hash, **asdict(self)}, indent=2) + "\n"
+
+    @classmethod
+    def read(cls, path: Path) -> "Lineage":
+        with reading(path, "a lineage"):
+            content = json.loads(path.read_bytes())
+            if (version := content.pop("format_version")) != FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade it."
+                )
+            recorded = content.pop("hash")
+            lineage = cls(**content)
+            if lineage.hash != recorded:
+                raise InputError(f"{path} was changed after it was written. Ask its sender for a fresh copy.")
+            if "model.pt" not in lineage.files or any(Path(name).name != name for name in lineage.files):
+                raise ValueError("it does not list a model folder's files")
+        return lineage

@@ -1,0 +1,1 @@
+"""The engines, their handlers, and the choice of device and precision."""

@@ -1,0 +1,62 @@
+"""The device, and the fastest precision that it really has."""
+
+import ctypes
+import platform
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from ..errors import InputError
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class Hardware:
+    """
+    Args:
+        precision: `auto`, `fp32`, `bf16` or `fp16`.
+    """
+
+    def __init__(self, device: torch.device | str, precision: str = "auto") -> None:
+        try:
+            self.device = torch.device(device)
+        except RuntimeError:
+            raise InputError(f"device is {device!r}. Use cpu, cuda or cuda:N.") from None
+        if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
+            raise InputError(f"device is {device}, but PyTorch finds no such GPU. Use --device cpu.")
+        self.precision = self._fastest() if precision == "auto" else precision
+        if self.precision not in _PRECISIONS:
+            raise InputError(f"precision is {precision!r}. Use auto, {', '.join(_PRECISIONS)}.")
+        if self.device.type == "cpu":
+            _keep_freed_memory()
+
+    def _fastest(self) -> str:
+        if self.device.type == "cuda":
+            return "bf16" if torch.cuda.get_device_capability(self.device)[0] >= 8 else "fp16"
+        features = torch.cpu.get_capabilities()
+        # Without these instructions bf16 is emulated, and slower than fp32.
+        native = features.get("avx512_bf16") or features.get("amx_bf16")
+        return "bf16" if self.device.type == "cpu" and native else "fp32"
+
+    def autocast(self) -> torch.autocast:
+        if self.precision == "fp32":
+            return torch.autocast("cpu", enabled=False)
+        return torch.autocast(self.device.type, _PRECISIONS[self.precision])
+
+    def scaler(self) -> torch.amp.GradScaler:
+        return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
+
+    def place(self, network: Network) -> Network:
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns each activation to the kernel and faults it in again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)

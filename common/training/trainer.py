@@ -1,0 +1,64 @@
+"""The one trainer, for segmentation and classification alike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor, nn
+
+from ..data.batch import Batch
+from ..data.loader import Batches
+from ..methods.base import Method
+from .engine import SeededTrainer
+from .hardware import Hardware
+
+
+class ContinualTrainer(SeededTrainer):
+    """A supervised step, with a hook for each thing that a continual-learning method may do in it."""
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        max_epochs: int,
+        batches: Batches,
+        appearance: Callable[[Tensor], Tensor],
+        network: nn.Module,
+        inferer: Inferer,
+        loss_function: Callable[[Tensor, Tensor], Tensor],
+        optimizer: torch.optim.Optimizer,
+        methods: Sequence[Method] = (),
+        seed: int = 0,
+        train_handlers: Sequence[Any] = (),
+    ) -> None:
+        self.appearance, self.network, self.inferer = appearance, network, inferer
+        self.loss_function, self.optimizer, self.methods = loss_function, optimizer, methods
+        self._scaler = hardware.scaler()
+        super().__init__(hardware, max_epochs, batches, seed, train_handlers)
+
+    def _iteration(self, engine: Any, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
+        parts = [batch, *(extra for method in self.methods for extra in method.extra_batches(batch))]
+        images = self.appearance(torch.cat([part.image for part in parts]))
+        self.network.train()
+        with self.hardware.autocast():
+            logits = self.inferer(images, self.network).float()
+        supervised = logits
+        for method in self.methods:
+            supervised = method.training_logits(supervised)
+        shares = supervised.split([len(part) for part in parts])
+        terms = [part.weight * self.loss_function(share, part.label) for part, share in zip(parts, shares, strict=True)]
+        terms += [term for method in self.methods if (term := method.extra_loss(images, logits)) is not None]
+        loss = torch.stack(terms).sum()
+
+        self.optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self.optimizer)
+        for method in self.methods:
+            method.after_backward()
+        for method in self.methods:
+            method.before_update()
+        self._scaler.step(self.optimizer)
+        self._scaler.update()
+        for method in self.methods:
+            method.after_update()
+        return {"loss": loss.detach()}

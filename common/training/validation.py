@@ -1,0 +1,52 @@
+"""Validation during training, and early stopping."""
+
+from copy import deepcopy
+from typing import Any
+
+from ignite.engine import Engine, Events
+from monai.handlers import ValidationHandler
+
+from .evaluator import CaseEvaluator
+
+
+class Validation(ValidationHandler):
+    """Scores the val patients every `interval` epochs, for the learning curves.
+
+    Args:
+        patience: stop after this many validations without a better `watch` score, and end on the weights
+            that scored best. With None, training runs to its end and keeps its last weights.
+    """
+
+    validator: CaseEvaluator
+
+    def __init__(self, validator: CaseEvaluator, interval: int, patience: int | None = None, watch: str = "") -> None:
+        super().__init__(interval, validator)
+        self.patience, self.watch = patience, watch
+        self._best_score, self._stale = float("-inf"), 0
+        self._best_weights: dict[str, Any] | None = None
+
+    def attach(self, engine: Engine) -> None:
+        super().attach(engine)
+        engine.add_event_handler(Events.COMPLETED, self._restore_best)
+
+    def __call__(self, engine: Engine) -> None:
+        super().__call__(engine)
+        scorer = self.validator.recorder
+        if not scorer.rows:
+            if self.patience is not None:
+                self.validator.dataset.site.require("val")
+            return
+        scores = scorer.curve_scores()
+        engine.state.metrics.update({f"val_{name}": value for name, value in scores.items()})
+        if self.patience is None:
+            return
+        self._stale += 1
+        if scores[self.watch] > self._best_score:
+            self._best_score, self._stale = scores[self.watch], 0
+            self._best_weights = deepcopy(self.validator.network.state_dict())
+        if self._stale >= self.patience:
+            engine.terminate()
+
+    def _restore_best(self) -> None:
+        if self._best_weights is not None:
+            self.validator.network.load_state_dict(self._best_weights)
