@@ -1,0 +1,1 @@
+"""Scores, the train-test matrix and statistics."""

@@ -1,0 +1,97 @@
+"""Dice and HD95 for each structure of each 3-D volume."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from monai.metrics import compute_hausdorff_distance
+from torch import Tensor
+
+from ..data.cardiac import Scan
+from ..data.cardiac_preprocessing import centre_of, window
+from ..data.label_order import STRUCTURES
+
+_PREVIEW_MM = 170
+
+
+def dice(predicted: Tensor, true: Tensor) -> float:
+    total = int(predicted.sum() + true.sum())
+    return 2 * int((predicted & true).sum()) / total if total else 1.0
+
+
+def hd95_mm(predicted: Tensor, true: Tensor, spacing: tuple[float, float, float]) -> float:
+    """With one mask empty, the volume's diagonal: worse than any mask could score, so a miss never helps."""
+    if not (predicted.any() and true.any()):
+        return float(np.linalg.norm(np.multiply(true.shape, spacing))) if (predicted | true).any() else 0.0
+    distance = compute_hausdorff_distance(
+        predicted[None, None], true[None, None], include_background=True, percentile=95, spacing=list(spacing)
+    )
+    return float(distance)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Basal, middle and apical slices around the heart, each array (3, rows, columns)."""
+
+    image: np.ndarray
+    predicted: np.ndarray
+    true: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, image: Tensor, predicted: Tensor, true: Tensor | None, pixel_mm: float) -> "Preview":
+        heart = true if true is not None and true.any() else predicted
+        filled = heart.flatten(1).any(1).nonzero().flatten().tolist() or list(range(len(heart)))
+        chosen = [filled[round(share * (len(filled) - 1))] for share in (0.1, 0.5, 0.9)]
+        centre, size = centre_of(heart), round(_PREVIEW_MM / pixel_mm)
+
+        def cut(volume: Tensor) -> np.ndarray:
+            return window(volume[chosen], centre, size).numpy()
+
+        return cls(cut(image - image.min()), cut(predicted), None if true is None else cut(true))
+
+
+class SegmentationScorer:
+    """
+    Args:
+        distances: also measure HD95, which costs more than Dice.
+    """
+
+    matrix_scores = (("dice", True), ("hd95_mm", False))
+    """The scores that an experiment makes a matrix of, and whether higher is better."""
+
+    def __init__(self, distances: bool = True) -> None:
+        self.distances = distances
+        self.reset()
+
+    def reset(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self.previews: list[Preview] = []
+
+    def add(self, scan: Scan, masks: Tensor) -> None:
+        assert scan.label is not None
+        mask, label, case = masks[0], scan.label[0], scan.case
+        pairs = {name: (mask == value, label == value) for name, value in STRUCTURES.items()}
+        scores = {"dice": {name: dice(*pair) for name, pair in pairs.items()}}
+        if self.distances:
+            scores["hd95_mm"] = {name: hd95_mm(*pair, scan.volume.spacing) for name, pair in pairs.items()}
+        row: dict[str, Any] = {"patient": case.patient, "phase": case.row["phase"], "image": case.row["image"]}
+        for score, values in scores.items():
+            row[score] = float(np.mean(list(values.values())))
+            row.update({f"{score}_{name}": value for name, value in values.items()})
+        row["missed"] = sum(bool(true.any() and not predicted.any()) for predicted, true in pairs.values())
+        self.rows.append(row)
+        self.previews.append(Preview.of(scan.image[0], mask, label, scan.volume.spacing[1]))
+
+    def curve_scores(self) -> dict[str, float]:
+        return {"dice": self._mean("dice")}
+
+    def summary(self) -> dict[str, Any]:
+        """Aggregates only, fit to leave the site."""
+        summary: dict[str, Any] = {"patients": len({row["patient"] for row in self.rows}), "volumes": len(self.rows)}
+        for score in ("dice", "hd95_mm") if self.distances else ("dice",):
+            summary[score] = self._mean(score)
+            summary.update({f"{score}_{name}": self._mean(f"{score}_{name}") for name in STRUCTURES})
+        return {**summary, "missed_structures": sum(row["missed"] for row in self.rows)}
+
+    def _mean(self, column: str) -> float:
+        return float(np.mean([row[column] for row in self.rows]))

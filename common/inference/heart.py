@@ -1,0 +1,102 @@
+"""Segmenting whole images, in which the heart may lie anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from ..data.cardiac import Scan
+from ..data.cardiac_preprocessing import CardiacPreprocessing, Centre, centre_of, paste, window
+
+Network = Callable[[Tensor], Tensor]
+
+_STRIDE = 32
+_MIRRORS = ((), (-1, -2), (-1,), (-2,))
+
+
+def largest_piece(mask: np.ndarray) -> np.ndarray:
+    """`mask` (slices, rows, columns) without whatever does not touch its largest connected part."""
+    pieces, count = ndimage.label(mask, structure=np.ones((3, 3, 3)))
+    if count < 2:
+        return mask
+    return mask * (pieces == 1 + np.bincount(pieces[pieces > 0])[1:].argmax())
+
+
+@dataclass(frozen=True)
+class _Pose:
+    """The in-plane flips and transposition that bring an image to a pose set by its own content.
+
+    Headers are often wrong about orientation. This way the mask cannot depend on how an image was stored.
+    """
+
+    flips: tuple[int, ...]
+    transposed: bool
+
+    @classmethod
+    def of(cls, image: Tensor) -> "_Pose":
+        mass = (image - image.min()).flatten(0, -3).sum(0).double()
+        lean = [float(line @ torch.linspace(-1, 1, len(line)).to(line)) for line in (mass.sum(1), mass.sum(0))]
+        flips = tuple(axis for axis, value in zip((-2, -1), lean, strict=True) if value < 0)
+        return cls(flips, transposed=abs(lean[0]) < abs(lean[1]))
+
+    def apply(self, image: Tensor) -> Tensor:
+        image = image.flip(self.flips)
+        return (image.mT if self.transposed else image).contiguous()
+
+    def undo(self, image: Tensor) -> Tensor:
+        return (image.mT if self.transposed else image).flip(self.flips)
+
+
+@dataclass(frozen=True)
+class HeartInferer:
+    """Finds the heart in the whole field of view, then segments a window around it.
+
+    The second look scales intensities around the heart, as training does.
+
+    Args:
+        mirrors: how many mirrored views to average, from 1 to 4.
+        window_mm: least side of the window; it must hold the largest heart.
+        batch_size: slices per forward pass.
+    """
+
+    preprocessing: CardiacPreprocessing
+    mirrors: int = 4
+    window_mm: float = 200.0
+    batch_size: int = 16
+
+    def __call__(self, scan: Scan, network: Network) -> Tensor:
+        return self.segment(scan.image, scan.volume.spacing[1:], network)
+
+    def segment(self, frames: Tensor, spacing: tuple[float, float], network: Network) -> Tensor:
+        """Masks for `frames` (frames, slices, rows, columns), on the same grid."""
+        pose = _Pose.of(frames)
+        frames = pose.apply(frames).unsqueeze(2)
+        spacing = (spacing[1], spacing[0]) if pose.transposed else spacing
+        resampled = torch.stack([self.preprocessing.resample(frame, spacing) for frame in frames])
+        centre = self._find_heart(resampled[0], network)
+        size = _STRIDE * int(np.ceil(self.window_mm / self.preprocessing.spacing_mm / _STRIDE))
+        masks = []
+        for frame in resampled:
+            square = window(self.preprocessing.scale(frame, centre), centre, size)
+            views = [self._predict(square.flip(axes), network).flip(axes) for axes in _MIRRORS[: self.mirrors]]
+            # Outside the window all four are 0, and the first of a tie is the background.
+            probabilities = paste(torch.stack(views).mean(0), centre, (frame.shape[-2], frame.shape[-1]))
+            native = functional.interpolate(probabilities, size=frames.shape[-2:], mode="bilinear")
+            masks.append(self._mask(native))
+        return pose.undo(torch.stack(masks))
+
+    def _find_heart(self, slices: Tensor, network: Network) -> Centre:
+        rows, columns = slices.shape[-2:]
+        padded = functional.pad(self.preprocessing.scale(slices), (0, -columns % _STRIDE, 0, -rows % _STRIDE))
+        return centre_of(self._mask(self._predict(padded, network)[..., :rows, :columns]))
+
+    def _predict(self, slices: Tensor, network: Network) -> Tensor:
+        return torch.cat([network(part).float().softmax(1) for part in slices.split(self.batch_size)])
+
+    @staticmethod
+    def _mask(probabilities: Tensor) -> Tensor:
+        return torch.from_numpy(largest_piece(probabilities.max(1).indices.to(torch.uint8).cpu().numpy()))

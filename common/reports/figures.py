@@ -1,0 +1,85 @@
+"""The plots that several reports use."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+STRUCTURE_COLOURS = {1: "#ff5252", 2: "#5ee65e", 3: "#40a9ff"}
+CONTOUR_KEY = "LV cavity in red, myocardium in green, RV cavity in blue."
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+
+def plot(width: float = 4.6, height: float = 3.2) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.subplots()
+
+
+def literal(text: str) -> str:
+    """Users' text, which matplotlib would otherwise read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def heat_map(
+    values: ArrayLike,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    axis_titles: tuple[str, str],
+    number_format: str,
+    limits: tuple[float, float] | None = None,
+    higher_is_better: bool = True,
+) -> Figure:
+    cells = np.array(values, dtype=float)
+    figure, axes = plot(1.6 + 0.85 * len(columns), 1.3 + 0.55 * len(rows))
+    low, high = limits or (None, None)
+    image = axes.imshow(cells, cmap="Blues" if higher_is_better else "Blues_r", vmin=low, vmax=high, aspect="auto")
+    for (row, column), value in np.ndenumerate(cells):
+        dark = np.isfinite(value) and (image.norm(value) > 0.55 if higher_is_better else image.norm(value) < 0.45)
+        text = format(value, number_format) if np.isfinite(value) else "n/a"
+        axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
+    axes.set_xticks(range(len(columns)), map(literal, columns), rotation=20, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(rows)), map(literal, rows))
+    axes.set(ylabel=axis_titles[0], xlabel=axis_titles[1])
+    return figure
+
+
+def curves(lines: Mapping[str, Curve], x_title: str, y_title: str) -> Figure:
+    figure, axes = plot()
+    handles = [axes.plot(x, y, marker="." if len(x) < 30 else None)[0] for x, y in lines.values()]
+    axes.set(xlabel=x_title, ylabel=y_title)
+    axes.grid(alpha=0.3)
+    if len(lines) > 1:
+        axes.legend(handles, map(literal, lines), fontsize="small")
+    return figure
+
+
+def image_grid(
+    rows: Mapping[str, Sequence[np.ndarray] | np.ndarray],
+    outlines: Mapping[str, np.ndarray] | None = None,
+    inches: float = 1.15,
+) -> Figure:
+    """Titled rows of grey images, with the contours of the masks in `outlines` under the same titles."""
+    columns = max(map(len, rows.values()))
+    figure = Figure(figsize=(0.25 + inches * columns, inches * len(rows)))
+    left = 0.25 / figure.get_figwidth()
+    layout = {"left": left, "right": 1, "bottom": 0, "top": 1, "wspace": 0.02, "hspace": 0.02}
+    grid = figure.subplots(len(rows), columns, squeeze=False, gridspec_kw=layout)
+    for line, (title, images) in zip(grid, rows.items(), strict=True):
+        white = np.percentile(np.concatenate([image.ravel() for image in images]), 99.5)
+        line[0].text(-0.03, 0.5, literal(title), transform=line[0].transAxes, rotation=90, ha="right", va="center")
+        for column, axes in enumerate(line):
+            axes.axis("off")
+            if column < len(images):
+                axes.imshow(images[column], cmap="gray", vmin=0, vmax=white or 1)
+            if outlines and title in outlines:
+                _outline(axes, outlines[title][column])
+    return figure
+
+
+def _outline(axes: Axes, mask: np.ndarray) -> None:
+    for value in (3, 2, 1):
+        if (mask == value).any():
+            axes.contour(mask == value, levels=[0.5], colors=STRUCTURE_COLOURS[value], linewidths=0.9)

@@ -1,0 +1,49 @@
+"""One HTML file that opens offline."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Picture:
+    uri: str
+    caption: str
+
+    @classmethod
+    def embedded(cls, content: bytes, format: str, caption: str) -> "Picture":
+        return cls(f"data:image/{format};base64,{base64.b64encode(content).decode()}", caption)
+
+    @classmethod
+    def of(cls, figure: Figure, caption: str) -> "Picture":
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=100)
+        return cls.embedded(buffer.getvalue(), "png", caption)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    table: Sequence[Sequence[Any]] = ()
+    """Its first row is the header."""
+    pictures: Sequence[Picture] = ()
+
+
+def shown(value: Any) -> str:
+    return "undefined" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def write_report(folder: Path, title: str, sections: Sequence[Section], synthetic: bool, name: str = "report") -> Path:
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
+    environment.filters["shown"] = shown
+    path = folder / f"{name}.html"
+    page = environment.get_template("page.html").render(title=title, sections=sections, synthetic=synthetic)
+    path.write_text(page, encoding="utf-8")
+    return path

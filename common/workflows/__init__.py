@@ -1,0 +1,1 @@
+"""What the bundles' configs run."""

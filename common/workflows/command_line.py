@@ -1,0 +1,38 @@
+"""Makes `python -m monai.bundle run` behave as a command should."""
+
+import sys
+from itertools import pairwise
+from pathlib import Path
+from types import TracebackType
+
+from fire.parser import DefaultParseValue
+
+from ..errors import InputError
+
+
+def is_active() -> bool:
+    """False inside someone else's program, whose arguments and error handling are not ours."""
+    return Path(sys.argv[0]).parts[-3:] == ("monai", "bundle", "__main__.py")
+
+
+def as_typed(key: str, value: object) -> str | Path:
+    """`value` as the user typed it, before Fire read 2024_01 as a number or cut it short at a #."""
+    text = str(value)
+    for flag, following in pairwise([*sys.argv, ""]) if is_active() else ():
+        name, equals, attached = flag.partition("=")
+        typed = attached if equals else following
+        if name.replace("-", "_") == f"__{key}" and not typed.startswith(("'", '"')):
+            text = typed if str(DefaultParseValue(typed)).replace("#", "::") == text else text
+    return Path(text) if "#" in text else text  # MONAI rewrites # in any string
+
+
+def end_with_one_line(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    """An exception hook that digs the cause out of MONAI's wrapping."""
+    cause = error
+    while not isinstance(cause, InputError) and cause.__cause__:
+        cause = cause.__cause__
+    if not isinstance(cause, InputError | OSError | KeyboardInterrupt):
+        sys.__excepthook__(kind, error, traceback)
+    message = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
+    print("Error:", " ".join(message.split()), file=sys.stderr)
+    sys.exit(getattr(cause, "exit_code", 1))

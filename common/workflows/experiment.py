@@ -1,0 +1,116 @@
+"""`train` in a loop over sites, with `evaluate` on every site after each step. It trains nothing itself."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from pydoc import locate
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+
+from ..data.sites import Site
+from ..errors import InputError
+from ..evaluation.matrix import matrix_metrics
+from ..reports import experiment as report
+from ..reports.files import write_json
+from ..reports.page import Section, write_report
+from ..reports.scores import score_sections
+from . import paths, settings
+from .evaluate import Evaluated
+from .runner import Column, FinishedStep, Runner
+from .startup import running_workflow, shipped_configs
+
+
+def _name(site: Any) -> str:
+    if isinstance(site, list | tuple):
+        return " + ".join(map(_name, site))
+    if isinstance(site, Mapping):
+        chosen = [str(value) for value in (site.get("where") or {}).values()]
+        return str(site.get("name") or " ".join([_name(site.get("dataset_dir")), *chosen]))
+    return Path(str(site)).resolve().name
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def experiment(
+    sites: Any, unseen: Any, methods: Any, seeds: Any, split: str, individual: bool, output_dir: str | None
+) -> dict[str, Any]:
+    """
+    Args:
+        individual: also train a model on each later site alone, which FTI needs.
+    """
+    entries, methods, seeds = _listed(sites), _listed(methods), _listed(seeds)
+    for key, values in (("sites", entries), ("methods", methods), ("seeds", seeds)):
+        if not values:
+            raise InputError(f"""{key} is empty. Give a list, such as --{key} "[first, second]".""")
+    names = [_name(entry) for entry in [*entries, *_listed(unseen)]]
+    names = [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, start=1)]
+    columns = [Column(name, entry) for name, entry in zip(names, [*entries, *_listed(unseen)], strict=True)]
+    trained = columns[: len(entries)]
+    output = paths.output_folder(output_dir)
+    runner = Runner(output, split)
+    arms = {str(method): runner.parts(method) for method in methods}
+    for column in columns:
+        for needed in ("train", split) if column in trained else (split,):
+            runner.site(column).require(needed)
+
+    runs, examples = [], []
+    for seed in seeds:
+        alone = None
+        for method, parts in arms.items():
+            steps = _train_arm(runner, trained, arms, parts, seed)
+            cells = [[runner.evaluate(step, column, n) for n, column in enumerate(columns, 1)] for step in steps]
+            if individual and alone is None:
+                alone = [cells[0][0]] + [
+                    runner.evaluate(runner.train(column, None, [], seed, f"individual/{n}"), column, n)
+                    for n, column in enumerate(trained[1:], 2)
+                ]
+            runs.append({"method": method, "parts": parts, "seed": seed, **_summarise(steps, cells, alone)})
+            examples += _examples(method, columns, cells[-1]) if seed == seeds[0] else []
+
+    synthetic = any(runner.site(column).synthetic for column in columns)
+    results = {"sites": names[: len(trained)], "unseen": names[len(trained) :], "split": split}
+    results |= {"synthetic": synthetic, "runs": runs}
+    write_json(output / "results.json", results)
+    page = write_report(output, "Experiment", report.sections(results) + examples, synthetic)
+    print(report.as_text(results), f"Report: {page}", sep="\n")
+    return results
+
+
+def _train_arm(
+    runner: Runner, columns: Sequence[Column], arms: Mapping[str, list[str]], parts: list[str], seed: int
+) -> list[FinishedStep]:
+    steps: list[FinishedStep] = []
+    for number, column in enumerate(columns, start=1):
+        used = parts
+        if number == 1 and runner.idle_at_first_site(parts):
+            # These arms would all find the same weights, so one step stores the state of them all.
+            used = list(dict.fromkeys(p for arm in arms.values() if runner.idle_at_first_site(arm) for p in arm))
+        label = "shared/1" if used is not parts else f"{'+'.join(parts) or 'finetune'}/{number}"
+        steps.append(runner.train(column, steps[-1].folder / "models" if steps else runner.start, used, seed, label))
+    return steps
+
+
+def _summarise(
+    steps: Sequence[FinishedStep], cells: Sequence[Sequence[Evaluated]], alone: Sequence[Evaluated] | None
+) -> dict[str, Any]:
+    matrices, metrics = {}, {}
+    for score, higher_is_better in cells[0][0].scorer.matrix_scores:
+        matrices[score] = [[cell.scores[score] for cell in row] for row in cells]
+        individual = [cell.scores[score] for cell in alone] if alone else None
+        metrics[score] = asdict(matrix_metrics(matrices[score], higher_is_better=higher_is_better, individual=individual))
+    scores = [[cell.scores for cell in row] for row in cells]
+    return {"matrices": matrices, "metrics": metrics, "scores": scores, "training": [step.training for step in steps]}
+
+
+def _examples(method: str, columns: Sequence[Column], cells: Sequence[Evaluated]) -> list[Section]:
+    return [
+        score_sections(cell.scorer, f"{column.name} at the end of {method}")[0]
+        for column, cell in zip(columns, cells, strict=True)
+    ]

@@ -1,0 +1,53 @@
+"""Checks on what a user has set, before anything runs."""
+
+import json
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from ..errors import InputError
+from . import command_line
+
+TEXT_KEYS = ("bundle_root", "dataset_dir", "model_dir", "output_dir", "segmenter_dir", "site_name", "table", "pretrained")
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_COUNT_ENDINGS = ("epochs", "batch_size", "steps_per_epoch", "interval")
+
+
+def refuse_unknown_keys(config: Mapping[str, Any], known: Iterable[str]) -> None:
+    """A key of the user's own is fine if something refers to it."""
+    text = json.dumps(config, default=str)
+    for key in config.keys() - set(known) - {"_meta_", "finalize"}:
+        if f"@{key}" not in text and f"%{key}" not in text:
+            nearest = get_close_matches(key, list(known), n=1, cutoff=0)[0]
+            raise InputError(f"This workflow has no key {key}. Did you mean {nearest}?")
+
+
+def cleaned(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The top-level values that the command line's parser misread, put right."""
+    fixes: dict[str, Any] = {}
+    for key, value in config.items():
+        if key in TEXT_KEYS and value is not None and not isinstance(value, list | tuple | dict):
+            fixes[key] = command_line.as_typed(key, value)
+        elif isinstance(value, str) and value.startswith(("$", "@")):
+            continue
+        elif isinstance(defaults.get(key), bool):
+            if str(value).lower() not in _TRUTH:
+                raise InputError(f"{key} is {value!r}. Use True or False.")
+            fixes[key] = _TRUTH[str(value).lower()]
+        elif value == "null":
+            fixes[key] = None
+        elif key == "seed" or (key.endswith(_COUNT_ENDINGS) and value is not None):
+            least = 0 if key == "seed" else 1
+            if type(value) is not int or value < least:
+                raise InputError(f"{key} is {value!r}. Use a whole number of {least} or more.")
+    return fixes
+
+
+def method_parts(method: object, presets: Mapping[str, list[str]], library: Iterable[str]) -> list[str]:
+    """The library's names for a method such as `paper` or `frozen_statistics+ewc`."""
+    names = method if isinstance(method, list | tuple) else str(method).split("+")
+    parts = [part for name in names for part in presets.get(name.strip().lower(), [name.strip().lower()])]
+    if unknown := [part for part in parts if part not in library]:
+        raise InputError(f"method: {unknown[0]!r} is unknown. Use {', '.join([*presets, *library])}; join with +.")
+    return list(dict.fromkeys(parts))

@@ -1,0 +1,127 @@
+"""What every config's `initialize` runs: it checks the settings and fits the config to the model folder."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser, ConfigWorkflow
+
+from ..errors import InputError
+from ..state import registry
+from ..state.folder import LINEAGE, ModelFolder, locate
+from . import command_line, settings
+
+# For each kind of model, the config keys that its folder describes, and their roles there.
+_DESCRIBED = {
+    "segmenter": {"network_def": "segmenter", "generator_def": "generator", "discriminator_def": "discriminator"},
+    "generator": {"network_def": "generator", "discriminator_def": "discriminator", "segmenter_def": "segmenter"},
+    "classifier": {"network_def": "classifier"},
+}
+_RECIPE_COMPONENTS = ("geometry", "appearance", "loss", "optimizer", "lr_scheduler")
+
+
+def running_workflow() -> ConfigWorkflow:
+    """MONAI gives a config no handle on its own workflow, so this looks up the call stack for it."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), ConfigWorkflow):
+        frame = frame.f_back
+    if frame is None:
+        raise RuntimeError("This runs only from a config that a monai.bundle.ConfigWorkflow has loaded.")
+    return frame.f_locals["self"]
+
+
+def shipped_configs(bundle_root: Path) -> dict[str, dict[str, Any]]:
+    """The bundle's workflows as they are without presets and overrides."""
+    files = sorted((bundle_root / "configs").glob("*.json"))
+    return {file.stem: ConfigParser.load_config_file(file) for file in files if file.stem != "metadata"}
+
+
+def start(model: str, workflow: str) -> None:
+    """
+    Args:
+        model: what this bundle trains: `segmenter`, `generator` or `classifier`.
+        workflow: the config file's name.
+    """
+    if command_line.is_active():
+        sys.excepthook = command_line.end_with_one_line
+    running = running_workflow()
+    parser = running.parser
+    if parser["bundle_root"] is None:
+        parser["bundle_root"] = str(running.config_root_path.parent)
+    shipped = shipped_configs(running.config_root_path.parent)
+    if workflow not in shipped:
+        shipped = shipped_configs(Path(parser["bundle_root"])) or {workflow: parser.get()}
+    # A preset serves every workflow, so a key of any of them is known.
+    configs = [*shipped.values(), shipped[workflow]]
+    defaults = {key: value for config in configs for key, value in config.items()}
+    settings.refuse_unknown_keys(parser.get(), defaults)
+    parser.update(settings.cleaned(parser.get(), defaults))
+    if workflow == "experiment":
+        return
+
+    roles = {key: role for key, role in _DESCRIBED[model].items() if key in shipped[workflow]}
+    roles["preprocessing"] = "preprocessing"
+    if workflow == "train":
+        folder = _follow_folder(parser, "model_dir", roles, defaults)
+        if "adds_style" in shipped[workflow]:
+            parser["adds_style"] = bool(folder and folder.lineage.styles)
+        _prepare_training(parser, roles)
+    else:
+        if "segmenter_def" in roles:
+            of_segmenter = {"segmenter_def": roles.pop("segmenter_def"), "segmenter_preprocessing": "preprocessing"}
+            _follow_folder(parser, "segmenter_dir", of_segmenter, defaults)
+        _follow_folder(parser, "model_dir", roles, defaults)
+    parser.parse(reset=True)
+
+
+def _resolved(parser: ConfigParser, key: str) -> dict[str, Any]:
+    return {name: parser.get_parsed_content(f"{key}::{name}") for name in parser[key]}
+
+
+def _follow_folder(parser: ConfigParser, folder_key: str, roles: Mapping[str, str], defaults: Mapping) -> ModelFolder | None:
+    """Replace the bundle's default architecture and preprocessing with the folder's; refuse any other choice."""
+    model_dir = parser.get_parsed_content(folder_key)
+    if model_dir is None or not (locate(model_dir) / LINEAGE).is_file():
+        return None  # the run says what is missing; a config without a model can still be inspected
+    folder = ModelFolder(model_dir)
+    for key, role in roles.items():
+        stored = folder.lineage.components.get(role)
+        if stored is None:
+            continue
+        if "custom" in stored:
+            if parser[key]["_target_"] != stored["custom"]:
+                raise InputError(
+                    f"{folder.path} was trained with the custom {role} {stored['custom']}. A model folder cannot "
+                    f"import code: if you trust that class, name it in {key} in your own config."
+                )
+        elif parser[key] == defaults[key] or registry.describe(_resolved(parser, key)) == stored:
+            parser[key] = registry.component(stored, folder.path / LINEAGE)
+        else:
+            raise InputError(
+                f"{key} conflicts with {folder.path}, which was trained with {stored['name']} {stored['arguments']}. "
+                "Drop the preset or override: the folder describes itself."
+            )
+    return folder
+
+
+def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
+    """Resolve the method, and fill `record` with what the lineage will say about this step."""
+    parts = ["style_modulation" if parser.get("adds_style") else "base_generator"]
+    if "method" in parser:
+        parts = settings.method_parts(parser["method"], parser["method_presets"], parser["method_library"])
+        parser["method_parts"] = [f"@method_library::{part}" for part in parts]
+    recipe = {}
+    for key, value in parser.get().items():
+        value = parser.get_parsed_content(key) if key.endswith("epochs") else value
+        if value is not None and value != [] and registry.is_plain(value) and key not in ("seed", "from_scratch"):
+            recipe[key] = value
+        elif key in _RECIPE_COMPONENTS and isinstance(value, dict):
+            plain = {name: argument for name, argument in value.items() if registry.is_plain(argument)}
+            recipe[key] = {"name": value["_target_"].rsplit(".", 1)[-1], **plain}
+    components = {role: registry.describe(_resolved(parser, key)) for key, role in roles.items()}
+    seed = parser.get_parsed_content("seed")
+    parser["record"] = {"method": "+".join(parts) or "finetune", "seed": seed, "recipe": recipe, "components": components}
+    torch.manual_seed(seed)  # before any network is made
