@@ -27,7 +27,9 @@ class Scanner:
 SCANNERS = {
     "bright-blood": Scanner(1.6, blood=0.9, muscle=0.2, fat=0.45, noise=0.02, blur_mm=0.8, shading=0.05),
     "low-contrast": Scanner(1.9, blood=0.55, muscle=0.36, fat=1.0, noise=0.035, blur_mm=1.8, shading=0.1),
-    "shaded": Scanner(1.4, blood=0.7, muscle=0.12, fat=0.8, noise=0.07, blur_mm=1.0, shading=0.5, label_values=(3, 2, 1)),
+    "shaded": Scanner(
+        1.4, blood=0.7, muscle=0.12, fat=0.8, noise=0.07, blur_mm=1.0, shading=0.5, label_values=(3, 2, 1)
+    ),
 }
 
 

@@ -16,6 +16,7 @@ class Failed:
 
     case: Case
     reason: str
+    study: str = ""
 
 
 def files_under(root: Path, skip: str | Path | None = None) -> Iterator[Path]:
@@ -27,7 +28,9 @@ def files_under(root: Path, skip: str | Path | None = None) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
         seen.add(Path(folder).resolve())
         visible = (name for name in subfolders if not name.startswith("."))
-        subfolders[:] = sorted(n for n in visible if (real := Path(folder, n).resolve()) != skipped and real not in seen)
+        subfolders[:] = sorted(
+            n for n in visible if (real := Path(folder, n).resolve()) != skipped and real not in seen
+        )
         paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path.is_file())
 

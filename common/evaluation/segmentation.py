@@ -10,6 +10,7 @@ from torch import Tensor
 from ..data.cardiac import Scan
 from ..data.cardiac_preprocessing import centre_of, window
 from ..data.label_order import STRUCTURES
+from .scorer import Scorer
 
 _PREVIEW_MM = 170
 
@@ -50,21 +51,21 @@ class Preview:
         return cls(cut(image - image.min()), cut(predicted), None if true is None else cut(true))
 
 
-class SegmentationScorer:
+class SegmentationScorer(Scorer):
     """
     Args:
         distances: also measure HD95, which costs more than Dice.
     """
 
     matrix_scores = (("dice", True), ("hd95_mm", False))
-    """The scores that an experiment makes a matrix of, and whether higher is better."""
+    paired_column = "dice"
 
     def __init__(self, distances: bool = True) -> None:
+        super().__init__()
         self.distances = distances
-        self.reset()
 
     def reset(self) -> None:
-        self.rows: list[dict[str, Any]] = []
+        super().reset()
         self.previews: list[Preview] = []
 
     def add(self, scan: Scan, masks: Tensor) -> None:
@@ -86,7 +87,6 @@ class SegmentationScorer:
         return {"dice": self._mean("dice")}
 
     def summary(self) -> dict[str, Any]:
-        """Aggregates only, fit to leave the site."""
         summary: dict[str, Any] = {"patients": len({row["patient"] for row in self.rows}), "volumes": len(self.rows)}
         for score in ("dice", "hd95_mm") if self.distances else ("dice",):
             summary[score] = self._mean(score)

@@ -44,4 +44,6 @@ class ImportancePenalty(Method, ABC):
     def hand_over(self, step: Step) -> None:
         own = self.site_importance(step)
         mean = sum(float(value.sum()) for value in own.values()) / sum(value.numel() for value in own.values())
-        step.draft.put(self.file, {name: value / (mean or 1) + self._stored.get(name, 0) for name, value in own.items()})
+        step.draft.put(
+            self.file, {name: value / (mean or 1) + self._stored.get(name, 0) for name, value in own.items()}
+        )

@@ -43,7 +43,9 @@ class ResidualUNet(nn.Module):
         rising = list(pairwise(reversed(widths)))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in rising)
         self.decoder = nn.ModuleList(ResidualBlock(fine * (1 + concatenate_skips), fine) for _, fine in rising)
-        self.head = nn.Sequential(nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True), nn.Conv2d(widths[0], out_channels, 1))
+        self.head = nn.Sequential(
+            nn.BatchNorm2d(widths[0]), nn.ReLU(inplace=True), nn.Conv2d(widths[0], out_channels, 1)
+        )
 
     def forward(self, image: Tensor) -> Tensor:
         # With one input channel the layout is ambiguous, so channels-last has to be asked for here.

@@ -63,6 +63,11 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
         table = [["Method", *_METRICS.values()]]
         table += [[_title(run), *(_metric(run, score, metric) for metric in _METRICS)] for run in runs]
         found.append(Section(f"{title} on {results['split']} patients", _EXPLANATION, table, pictures))
+    if tests := results["comparisons"]:
+        table = [["Seed", "Site", "First", "Second", "First's mean", "Second's mean", "p"]]
+        table += [[test["seed"], test["site"], *test["methods"], *test["means"], test["wilcoxon_p"]] for test in tests]
+        text = f"Wilcoxon's signed-rank test over patients, on {tests[0]['paired_on'].replace('_', ' ')}, uncorrected."
+        found.append(Section("The final models compared", text, table))
     for number, site in enumerate(results["sites"]):
         histories = {_title(run): next(iter(run["training"][number]["trainers"].values()))["history"] for run in runs}
         found.append(Section(f"Learning curves at {site}", pictures=learning_curves(histories)))

@@ -2,10 +2,23 @@
 
 from functools import singledispatch
 
+import numpy as np
+
+from ..data.breast import GRADES
 from ..data.label_order import STRUCTURES
+from ..evaluation.density import DensityScorer
 from ..evaluation.segmentation import SegmentationScorer
 from . import figures
 from .page import Picture, Section
+
+_DENSITY_SCORES = {
+    "accuracy": "Accuracy",
+    "bias_grades": "Bias (grades)",
+    "rank_correlation": "Rank correlation",
+    "dense_sensitivity": "Sensitivity, dense",
+    "dense_specificity": "Specificity, dense",
+    "calibration_error": "Calibration error",
+}
 
 
 @singledispatch
@@ -33,3 +46,30 @@ def _segmentation(scorer: SegmentationScorer, subject: str) -> list[Section]:
         grid = figures.image_grid(dict.fromkeys(outlines, preview.image), outlines, inches=1.1)
         pictures.append(Picture.of(grid, f"{rank}: {row['patient']} {row['phase']}, Dice {row['dice']:.3f}."))
     return [Section(f"Scores on {subject}", f"{text} {figures.CONTOUR_KEY}", table, pictures)]
+
+
+@score_sections.register
+def _density(scorer: DensityScorer, subject: str) -> list[Section]:
+    summary = scorer.summary()
+    interval = summary["kappa_interval"]
+    table = [
+        ["Linear kappa", "95 % interval", *_DENSITY_SCORES.values()],
+        [summary["kappa"], interval and "{:.2f} to {:.2f}".format(*interval), *map(summary.get, _DENSITY_SCORES)],
+    ]
+    confusion = figures.heat_map(summary["confusion"], list(GRADES), list(GRADES), ("recorded", "predicted"), ".0f")
+    confidence, accuracy = ([found[key] for found in summary["calibration"]] for key in ("confidence", "accuracy"))
+    lines = {"model": (confidence, accuracy), "ideal": ([0.25, 1], [0.25, 1])}
+    shares = scorer.histogram / scorer.histogram.sum()
+    centres = (np.arange(len(shares)) + 0.5) / len(shares)
+    histogram = figures.curves({"": (centres.tolist(), shares.tolist())}, "intensity", "share of pixels")
+    histogram.axes[0].set_yscale("log")
+    examples = [(letter, image) for letter, images in scorer.examples.items() for image in images]
+    grid = figures.image_grid({"input": [image for _, image in examples]}, inches=1.3)
+    pictures = [
+        Picture.of(confusion, "Confusion matrix, in studies."),
+        Picture.of(figures.curves(lines, "confidence", "accuracy"), "Calibration."),
+        Picture.of(histogram, "The site's intensities before preprocessing."),
+        Picture.of(grid, f"Images as the network sees them, graded {', '.join(letter for letter, _ in examples)}."),
+    ]
+    text = f"{summary['studies']} studies of {summary['patients']} patients. Dense means C or D."
+    return [Section(f"Scores on {subject}", text, table, pictures)]

@@ -1,28 +1,22 @@
 """`train` in a loop over sites, with `evaluate` on every site after each step. It trains nothing itself."""
 
-import hashlib
-import json
-import logging
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from itertools import combinations
 from pathlib import Path
-from pydoc import locate
+from statistics import fmean
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
-
-from ..data.sites import Site
 from ..errors import InputError
+from ..evaluation.agreement import wilcoxon_p
 from ..evaluation.matrix import matrix_metrics
 from ..reports import experiment as report
 from ..reports.files import write_json
 from ..reports.page import Section, write_report
 from ..reports.scores import score_sections
-from . import paths, settings
+from . import paths
 from .evaluate import Evaluated
 from .runner import Column, FinishedStep, Runner
-from .startup import running_workflow, shipped_configs
 
 
 def _name(site: Any) -> str:
@@ -60,9 +54,9 @@ def experiment(
         for needed in ("train", split) if column in trained else (split,):
             runner.site(column).require(needed)
 
-    runs, examples = [], []
+    runs, examples, comparisons = [], [], []
     for seed in seeds:
-        alone = None
+        alone, final = None, {}
         for method, parts in arms.items():
             steps = _train_arm(runner, trained, arms, parts, seed)
             cells = [[runner.evaluate(step, column, n) for n, column in enumerate(columns, 1)] for step in steps]
@@ -72,11 +66,13 @@ def experiment(
                     for n, column in enumerate(trained[1:], 2)
                 ]
             runs.append({"method": method, "parts": parts, "seed": seed, **_summarise(steps, cells, alone)})
+            final[method] = cells[-1]
             examples += _examples(method, columns, cells[-1]) if seed == seeds[0] else []
+        comparisons += _compare(final, columns, seed)
 
     synthetic = any(runner.site(column).synthetic for column in columns)
     results = {"sites": names[: len(trained)], "unseen": names[len(trained) :], "split": split}
-    results |= {"synthetic": synthetic, "runs": runs}
+    results |= {"synthetic": synthetic, "runs": runs, "comparisons": comparisons}
     write_json(output / "results.json", results)
     page = write_report(output, "Experiment", report.sections(results) + examples, synthetic)
     print(report.as_text(results), f"Report: {page}", sep="\n")
@@ -104,9 +100,27 @@ def _summarise(
     for score, higher_is_better in cells[0][0].scorer.matrix_scores:
         matrices[score] = [[cell.scores[score] for cell in row] for row in cells]
         individual = [cell.scores[score] for cell in alone] if alone else None
-        metrics[score] = asdict(matrix_metrics(matrices[score], higher_is_better=higher_is_better, individual=individual))
+        metrics[score] = asdict(
+            matrix_metrics(matrices[score], higher_is_better=higher_is_better, individual=individual)
+        )
     scores = [[cell.scores for cell in row] for row in cells]
     return {"matrices": matrices, "metrics": metrics, "scores": scores, "training": [step.training for step in steps]}
+
+
+def _compare(final: Mapping[str, Sequence[Evaluated]], columns: Sequence[Column], seed: int) -> list[dict[str, Any]]:
+    """Wilcoxon's test between each two methods' final models, on each site."""
+    return [
+        {
+            "seed": seed,
+            "site": column.name,
+            "methods": [first, second],
+            "paired_on": one.scorer.paired_column,
+            "means": [fmean(cell.scorer.by_patient().values()) for cell in (one, other)],
+            "wilcoxon_p": wilcoxon_p(one.scorer.by_patient(), other.scorer.by_patient()),
+        }
+        for first, second in combinations(final, 2)
+        for column, one, other in zip(columns, final[first], final[second], strict=True)
+    ]
 
 
 def _examples(method: str, columns: Sequence[Column], cells: Sequence[Evaluated]) -> list[Section]:

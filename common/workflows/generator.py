@@ -101,7 +101,9 @@ def evaluate_styles(
     if readable:
         reader.load(segmenter.network)
     elif reader.path != folder.path:
-        raise InputError(f"segmenter_dir {reader.path} holds no segmenter. Name a folder that the cardiac bundle wrote.")
+        raise InputError(
+            f"segmenter_dir {reader.path} holds no segmenter. Name a folder that the cardiac bundle wrote."
+        )
     scans.site.require(scans.split)
     output = paths.output_folder(output_dir, source.model_dir)
 
@@ -125,7 +127,9 @@ def evaluate_styles(
 
     def means(style: str) -> dict[str, float | None]:
         own = [row for row in rows if row["style"] == style]
-        return {k: float(np.mean([r[k] for r in own])) if k in own[0] else None for k in ("dice", "grey_level_distance")}
+        return {
+            k: float(np.mean([r[k] for r in own])) if k in own[0] else None for k in ("dice", "grey_level_distance")
+        }
 
     styles = {style: means(style) for style in source.styles}
     scores = {"model": folder.lineage.hash, "split": scans.split, "real": means(""), "styles": styles}

@@ -20,13 +20,13 @@ def infer(model: str, evaluator: CaseEvaluator, model_dir: str, output_dir: str 
     evaluator.run()
     writer.close()
     log.info("Results: %s", output)
-    report_failures(writer.failures, writer.done)
+    report_failures(writer.failures, len(writer.rows))
 
 
-def report_failures(failures: list[str], done: int) -> None:
-    if failures and done:
+def report_failures(failures: list[str], studies: int) -> None:
+    if failures and len(failures) < studies:
         raise IncompleteBatch(
-            f"{len(failures)} of {len(failures) + done} inputs failed, and the rest are written. First: {failures[0]}"
+            f"{len(failures)} of {studies} studies failed, and the rest are written. The first: {failures[0]}"
         )
     if failures:
-        raise InputError(failures[0] if len(failures) == 1 else f"All {len(failures)} inputs failed. {failures[0]}")
+        raise InputError(f"{len(failures)} of {studies} studies failed. The first: {failures[0]}")

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from pydoc import locate
 from typing import Any
@@ -14,12 +14,8 @@ from monai.bundle import ConfigWorkflow
 
 from ..data.sites import Site
 from ..errors import InputError
-from ..evaluation.matrix import matrix_metrics
-from ..reports import experiment as report
 from ..reports.files import write_json
-from ..reports.page import Section, write_report
-from ..reports.scores import score_sections
-from . import paths, settings
+from . import settings
 from .evaluate import Evaluated
 from .startup import running_workflow, shipped_configs
 
@@ -102,5 +98,3 @@ class Runner:
             keys |= {"split": self.split, "output_dir": step.folder / f"{self.split}-site-{number}"}
             self._evaluated[step.folder, column.name] = self._run("evaluate", **keys)
         return self._evaluated[step.folder, column.name]
-
-

@@ -8,7 +8,16 @@ from typing import Any
 from ..errors import InputError
 from . import command_line
 
-TEXT_KEYS = ("bundle_root", "dataset_dir", "model_dir", "output_dir", "segmenter_dir", "site_name", "table", "pretrained")
+TEXT_KEYS = (
+    "bundle_root",
+    "dataset_dir",
+    "model_dir",
+    "output_dir",
+    "segmenter_dir",
+    "site_name",
+    "table",
+    "pretrained",
+)
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _COUNT_ENDINGS = ("epochs", "batch_size", "steps_per_epoch", "interval")

@@ -81,7 +81,9 @@ def _resolved(parser: ConfigParser, key: str) -> dict[str, Any]:
     return {name: parser.get_parsed_content(f"{key}::{name}") for name in parser[key]}
 
 
-def _follow_folder(parser: ConfigParser, folder_key: str, roles: Mapping[str, str], defaults: Mapping) -> ModelFolder | None:
+def _follow_folder(
+    parser: ConfigParser, folder_key: str, roles: Mapping[str, str], defaults: Mapping
+) -> ModelFolder | None:
     """Replace the bundle's default architecture and preprocessing with the folder's; refuse any other choice."""
     model_dir = parser.get_parsed_content(folder_key)
     if model_dir is None or not (locate(model_dir) / LINEAGE).is_file():
@@ -123,5 +125,10 @@ def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
             recipe[key] = {"name": value["_target_"].rsplit(".", 1)[-1], **plain}
     components = {role: registry.describe(_resolved(parser, key)) for key, role in roles.items()}
     seed = parser.get_parsed_content("seed")
-    parser["record"] = {"method": "+".join(parts) or "finetune", "seed": seed, "recipe": recipe, "components": components}
+    parser["record"] = {
+        "method": "+".join(parts) or "finetune",
+        "seed": seed,
+        "recipe": recipe,
+        "components": components,
+    }
     torch.manual_seed(seed)  # before any network is made

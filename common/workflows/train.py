@@ -91,7 +91,14 @@ def train(
     log.info("Training on %d images", len(trainer.batches.samples))
     validator.keep_in_memory()
     step = Step(
-        turn.site_name, network, trainer.batches, trainer.hardware, turn.parent, turn.draft, turn.output / "logs", methods
+        turn.site_name,
+        network,
+        trainer.batches,
+        trainer.hardware,
+        turn.parent,
+        turn.draft,
+        turn.output / "logs",
+        methods,
     )
     step.trainers[turn.model] = trainer
     with step.until_trained:

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install test lint demo demo-breast gpu-check
+
+install: .venv/.installed
+
+# On Linux, PyPI's torch is the CUDA build, and constraints.txt pins no build of its own.
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@if nvidia-smi --list-gpus >/dev/null 2>&1; then \
+		$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("This machine has a GPU, but torch " + torch.__version__ + " cannot use it. Install the build of that version for your driver (pytorch.org) into .venv, then run make install again.")'; \
+	fi
+	touch $@
+
+test: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+demo: install
+	$(BIN)/python -m scripts.demo cardiac
+
+demo-breast: install
+	$(BIN)/python -m scripts.demo breast
+
+gpu-check: install
+	$(BIN)/python -m scripts.gpu_check

@@ -1,0 +1,154 @@
+"""A breast site's studies: for training, for scoring and for grading."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .batch import Batch
+from .files import Failed
+from .mammogram_preprocessing import MammogramPreprocessing
+from .mammogram_views import View, find_views, view_of
+from .sites import Case, Site
+from .tables import Row, simplified
+
+log = logging.getLogger(__name__)
+
+GRADES = "ABCD"
+HISTOGRAM_BINS = 64
+
+_SPELLINGS = {
+    **{letter.lower(): grade for grade, letter in enumerate(GRADES)},
+    **{f"{grade + 1}{decimals}": grade for grade in range(4) for decimals in ("", ".0", ",0")},
+}
+
+
+def grade_of(row: Row) -> int | None:
+    """0 to 3 for A to D; None where the row has no grade."""
+    if simplified(row["density"]) in ("", "na", "nan", "none", "null"):
+        return None
+    if row["density"].lower() not in _SPELLINGS:
+        raise row.error(f"the density is {row['density']!r}. Use A to D or 1 to 4, or leave the cell empty.")
+    return _SPELLINGS[row["density"].lower()]
+
+
+@dataclass(frozen=True)
+class Study:
+    views: Sequence[View]
+    image: Tensor
+    """(views, 1, size, size), as the network sees them."""
+    histogram: np.ndarray
+    """Of the intensities before preprocessing."""
+    grade: int | None = None
+    left_out: Sequence[str] = ()
+    unreadable: Sequence[str] = ()
+
+    @property
+    def case(self) -> Case:
+        return self.views[0].case
+
+
+def by_study(views: Sequence[View]) -> list[list[View]]:
+    studies: dict[tuple[str, str], list[View]] = {}
+    for view in views:
+        studies.setdefault((view.case.patient, view.study), []).append(view)
+    return list(studies.values())
+
+
+def _read(view: View, preprocessing: MammogramPreprocessing) -> tuple[Tensor, np.ndarray]:
+    if view.error:
+        raise InputError(view.error)
+    image = preprocessing.read(view.path)
+    return preprocessing(image, view.path), np.histogram(image[::2, ::2], HISTOGRAM_BINS, range=(0, 1))[0]
+
+
+def _study(views: Sequence[View], read: Sequence[tuple[Tensor, np.ndarray]], **details: object) -> Study:
+    images, histograms = zip(*read, strict=True)
+    return Study(views, torch.stack(images), np.sum(histograms, axis=0), **details)  # type: ignore[arg-type]
+
+
+class GradedStudies:
+    """The studies of one split that have a grade, read one at a time."""
+
+    def __init__(self, site: Site, split: str, preprocessing: MammogramPreprocessing) -> None:
+        self.site, self.split, self.preprocessing = site, split, preprocessing
+
+    @cached_property
+    def _studies(self) -> list[tuple[list[View], int | None]]:
+        cases = self.site.split(self.split)
+        if ungraded := [case.row.origin for case in cases if grade_of(case.row) is None]:
+            log.warning("Left out %d rows without a density: %s", len(ungraded), _row_list(ungraded))
+        views = [view_of(case) for case in cases if grade_of(case.row) is not None]
+        for view in views:
+            if view.left_out:
+                log.warning("Left out %s", view.left_out)
+        studies = by_study([view for view in views if not view.left_out])
+        for first, *others in studies:
+            for other in others:
+                if grade_of(other.case.row) != grade_of(first.case.row):
+                    raise other.case.row.error(
+                        f"this study of patient {first.case.patient} has another density in {first.case.row.origin}. "
+                        "Correct one, or tell the examinations apart in a study column."
+                    )
+        if not studies and cases and self.split != "val":
+            raise InputError(f"No {self.split} row of {self.site.dataset_dir} has a density and a standard view.")
+        return [(views, grade_of(views[0].case.row)) for views in studies]
+
+    def __len__(self) -> int:
+        return len(self._studies)
+
+    def __iter__(self) -> Iterator[Study]:
+        for views, grade in self._studies:
+            yield _study(views, [_read(view, self.preprocessing) for view in views], grade=grade)
+
+    def load(self) -> Batch:
+        """Every image with its study's grade, preprocessed once, for training."""
+        self.site.require(self.split)
+        images, grades = [], []
+        for study in self:
+            images.append(study.image.half())
+            grades += [study.grade] * len(study.views)
+        if absent := [letter for grade, letter in enumerate(GRADES) if grade not in grades]:
+            log.warning("No training study has grade %s. The model keeps all four grades.", ", ".join(absent))
+        return Batch(torch.cat(images), torch.tensor(grades))
+
+
+def _row_list(origins: Sequence[str]) -> str:
+    table = origins[0].rpartition(" row ")[0]
+    return f"{table} rows " + ", ".join(origin.removeprefix(f"{table} row ") for origin in origins)
+
+
+class StudiesToGrade:
+    """Every study in a table, a folder or one file. Whichever of its views can be used are pooled."""
+
+    def __init__(self, site: Site, preprocessing: MammogramPreprocessing, output_dir: str | None = None) -> None:
+        self.site, self.preprocessing, self.output_dir = site, preprocessing, output_dir
+
+    @cached_property
+    def _studies(self) -> list[list[View]]:
+        if self.site.has_table:
+            return by_study([view_of(case) for case in self.site.cases])
+        return by_study(find_views(self.site.root, skip=self.output_dir))
+
+    def __len__(self) -> int:
+        return len(self._studies)
+
+    def __iter__(self) -> Iterator[Study | Failed]:
+        for views in self._studies:
+            left_out = [f"left out {view.left_out}" for view in views if view.left_out]
+            used, read, unreadable = [], [], []
+            for view in (view for view in views if not view.left_out):
+                try:
+                    read.append(_read(view, self.preprocessing))
+                    used.append(view)
+                except InputError as error:
+                    unreadable.append(str(error))
+            if used:
+                yield _study(used, read, left_out=left_out, unreadable=unreadable)
+            else:
+                yield Failed(views[0].case, "; ".join(unreadable + left_out), views[0].study)

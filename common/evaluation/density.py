@@ -1,0 +1,83 @@
+"""Scores for breast density, study by study."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..data.breast import GRADES, HISTOGRAM_BINS, Study
+from . import agreement
+from .scorer import Scorer
+
+_FIRST_DENSE = GRADES.index("C")
+_EXAMPLES_PER_GRADE = 2
+
+
+def prediction_cells(probabilities: Tensor) -> dict[str, Any]:
+    columns = {f"p_{letter.lower()}": value for letter, value in zip(GRADES, probabilities.tolist(), strict=True)}
+    return {"density": GRADES[int(probabilities.argmax())], **columns}
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if flags.size else None
+
+
+class DensityScorer(Scorer):
+    matrix_scores = (("kappa", True),)
+    paired_column = "grades_off"
+
+    def reset(self) -> None:
+        super().reset()
+        self.histogram = np.zeros(HISTOGRAM_BINS)
+        self.examples: dict[str, list[np.ndarray]] = {letter: [] for letter in GRADES}
+
+    def add(self, study: Study, probabilities: Tensor) -> None:
+        assert study.grade is not None
+        recorded = GRADES[study.grade]
+        self.rows.append(
+            {
+                "patient": study.case.patient,
+                "study": study.views[0].study,
+                "recorded": recorded,
+                **prediction_cells(probabilities),
+                "grades_off": abs(int(probabilities.argmax()) - study.grade),
+                "images": len(study.views),
+            }
+        )
+        self.histogram += study.histogram
+        if len(self.examples[recorded]) < _EXAMPLES_PER_GRADE:
+            self.examples[recorded].append(study.image[0, 0].numpy().copy())
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = np.array([[row[f"p_{letter.lower()}"] for letter in GRADES] for row in self.rows])
+        return probabilities, np.array([GRADES.index(row["recorded"]) for row in self.rows])
+
+    def curve_scores(self) -> dict[str, float]:
+        probabilities, true = self._arrays()
+        kappa = float(agreement.linear_kappa(agreement.confusion(true, probabilities.argmax(1))))
+        return {
+            **({} if np.isnan(kappa) else {"kappa": kappa}),
+            "accuracy": float(np.mean(probabilities.argmax(1) == true)),
+            "loss": float(-np.log(probabilities[np.arange(len(true)), true].clip(1e-12)).mean()),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        probabilities, true = self._arrays()
+        predicted, patients = probabilities.argmax(1), [row["patient"] for row in self.rows]
+        dense, called_dense = true >= _FIRST_DENSE, predicted >= _FIRST_DENSE
+        bins = agreement.calibration_bins(probabilities, true)
+        return {
+            "patients": len(set(patients)),
+            "studies": len(true),
+            "kappa": None,
+            **self.curve_scores(),
+            "kappa_interval": agreement.kappa_interval(true.tolist(), predicted.tolist(), patients),
+            "confusion": agreement.confusion(true, predicted).tolist(),
+            "bias_grades": float((predicted - true).mean()),
+            "rank_correlation": agreement.rank_correlation(probabilities @ np.arange(len(GRADES)), true),
+            "dense_sensitivity": _share(called_dense[dense]),
+            "dense_specificity": _share(~called_dense[~dense]),
+            "calibration_error": sum(b["studies"] * abs(b["confidence"] - b["accuracy"]) for b in bins) / len(true),
+            "brier": float(np.square(probabilities - np.eye(len(GRADES))[true]).sum(1).mean()),
+            "calibration": bins,
+        }

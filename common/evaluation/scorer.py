@@ -1,0 +1,36 @@
+"""What the workflows need from a task's scores."""
+
+from abc import ABC, abstractmethod
+from statistics import fmean
+from typing import Any
+
+
+class Scorer(ABC):
+    matrix_scores: tuple[tuple[str, bool], ...]
+    """The summary's scores that an experiment makes a matrix of, and whether higher is better."""
+    paired_column: str
+    """The column of `rows` on which two models are compared."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+
+    @abstractmethod
+    def add(self, item: Any, prediction: Any) -> None:
+        """Append to `rows`."""
+
+    @abstractmethod
+    def curve_scores(self) -> dict[str, float]:
+        """The few scores that training follows."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """Aggregates only, fit to leave the site."""
+
+    def by_patient(self) -> dict[str, float]:
+        values: dict[str, list[float]] = {}
+        for row in self.rows:
+            values.setdefault(row["patient"], []).append(row[self.paired_column])
+        return {patient: fmean(scores) for patient, scores in values.items()}

@@ -1,0 +1,115 @@
+"""Trains, updates and infers with every method on the GPU, on phantoms, and compares the results with the CPU's."""
+
+import json
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+
+from .phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, WRITE_SITES, run_quick
+
+# Each device has its own random numbers, so two trainings agree only as two seeds would.
+_SCORES = {CARDIAC: ("dice", 0.01, 0.08), BREAST: ("kappa", 0.1, 0.3)}
+"""The score, and how far it may differ for the same weights, and between two trainings."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    bundle: str
+    method: str
+    images_per_second: float
+    peak_megabytes: float
+    score: float
+    """Trained and scored on the device."""
+    same_weights_on_cpu: float
+    trained_on_cpu: float
+
+    @property
+    def agrees(self) -> bool:
+        _, same_weights, retrained = _SCORES[self.bundle]
+        return (
+            abs(self.score - self.same_weights_on_cpu) <= same_weights
+            and abs(self.score - self.trained_on_cpu) <= retrained
+        )
+
+
+def every_method(bundle: str) -> list[str]:
+    """The named methods, and each part that none of them uses."""
+    config = json.loads((BUNDLES / bundle / "configs" / "train.json").read_bytes())
+    used = {part for parts in config["method_presets"].values() for part in parts}
+    return [*config["method_presets"], *(part for part in config["method_library"] if part not in used)]
+
+
+def check_bundle(bundle: str, device: str, folder: Path, methods: list[str], **keys: Any) -> list[Outcome]:
+    first, second, _ = map(str, WRITE_SITES[bundle](folder / "sites"))
+    on_gpu = torch.device(device).type == "cuda"
+
+    def run(workflow: str, device: str, **more: Any) -> Any:
+        return run_quick(bundle, workflow, device=device, output_dir=tempfile.mkdtemp(dir=folder), **{**keys, **more})
+
+    def score(model: Path, device: str) -> float:
+        return run("evaluate", device, dataset_dir=second, model_dir=model).scores[_SCORES[bundle][0]]
+
+    # One first step on each device stores the state that every method needs.
+    stateful = "+".join(method for method in methods if method != "dropout")
+    starts = {
+        d: run("train", d, dataset_dir=first, from_scratch=True, method=stateful).model_dir for d in {device, "cpu"}
+    }
+    outcomes = []
+    for method in methods:
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        update = run("train", device, dataset_dir=second, model_dir=starts[device], method=method)
+        run("inference", device, dataset_dir=second, model_dir=update.model_dir)
+        peak = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else float("nan")
+        reference = run("train", "cpu", dataset_dir=second, model_dir=starts["cpu"], method=method)
+        speed = next(iter(update.trainers.values())).samples_per_second
+        scores = score(update.model_dir, device), score(update.model_dir, "cpu"), score(reference.model_dir, "cpu")
+        outcomes.append(Outcome(bundle, method, speed, peak, *scores))
+    return outcomes
+
+
+def check_generator(device: str, folder: Path, **keys: Any) -> float:
+    """The difference in mean grey level between the same generator's volumes on the device and on the CPU."""
+    first, second, _ = map(str, WRITE_SITES[CARDIAC](folder / "sites", (2, 1, 1)))
+    base = run_quick(
+        GENERATOR, "train", dataset_dir=first, from_scratch=True, device=device, output_dir=folder / "1", **keys
+    )
+    both = run_quick(
+        GENERATOR, "train", dataset_dir=second, model_dir=base.model_dir, device=device, output_dir=folder / "2", **keys
+    )
+    levels = []
+    for number, painter in enumerate((device, "cpu")):
+        output = folder / f"painted-{number}"
+        run_quick(
+            GENERATOR, "inference", dataset_dir=first, model_dir=both.model_dir, device=painter, output_dir=output
+        )
+        levels.append(np.mean([nib.load(file).get_fdata().mean() for file in output.glob("*.nii.gz")]))  # type: ignore[attr-defined]
+    return float(abs(levels[0] - levels[1]))
+
+
+def main() -> None:
+    if not torch.cuda.is_available():
+        sys.exit("gpu-check needs a GPU, and PyTorch finds none here. Nothing was checked.")
+    with tempfile.TemporaryDirectory() as folder:
+        outcomes = [o for b in _SCORES for o in check_bundle(b, "cuda", Path(folder, b), every_method(b))]
+        grey_difference = check_generator("cuda", Path(folder, GENERATOR))
+    print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    print(f"{'bundle':34}{'method':18}{'images/s':>9}{'peak MB':>9}{'GPU':>7}{'on CPU':>8}{'CPU-trained':>13}")
+    for o in outcomes:
+        speed = f"{o.bundle:34}{o.method:18}{o.images_per_second:9.0f}{o.peak_megabytes:9.0f}"
+        print(
+            f"{speed}{o.score:7.3f}{o.same_weights_on_cpu:8.3f}{o.trained_on_cpu:13.3f}  {'ok' if o.agrees else 'DIFFERS'}"
+        )
+    print(f"{GENERATOR}: mean grey levels differ by {grey_difference:.4f}")
+    if not (all(outcome.agrees for outcome in outcomes) and grey_difference < 0.02):
+        sys.exit("The GPU's results differ from the CPU's.")
+
+
+if __name__ == "__main__":
+    main()
