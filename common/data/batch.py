@@ -1,5 +1,6 @@
 """What one training step learns from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -13,12 +14,18 @@ class Batch:
     image: Tensor
     label: Tensor
     weight: float = 1.0
+    drawn: Tensor | None = None
+    """(count, classes): False for a structure that was not drawn on a slice. None if all were."""
 
     def __len__(self) -> int:
         return len(self.image)
 
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        drawn = None if self.drawn is None else change(self.drawn)
+        return replace(self, image=change(self.image), label=change(self.label), drawn=drawn)
+
     def take(self, index: Tensor | slice) -> "Batch":
-        return replace(self, image=self.image[index], label=self.label[index])
+        return self._mapped(lambda tensor: tensor[index])
 
     def to(self, device: torch.device) -> "Batch":
-        return replace(self, image=self.image.to(device), label=self.label.to(device))
+        return self._mapped(lambda tensor: tensor.to(device))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +47,9 @@ class Study:
     grade: int | None = None
     left_out: Sequence[str] = ()
     unreadable: Sequence[str] = ()
+
+    def to(self, device: torch.device) -> "Study":
+        return replace(self, image=self.image.to(device))
 
     @property
     def case(self) -> Case:
@@ -106,7 +109,8 @@ class GradedStudies:
         for views, grade in self._studies:
             yield _study(views, [_read(view, self.preprocessing) for view in views], grade=grade)
 
-    def load(self) -> Batch:
+    @cached_property
+    def samples(self) -> Batch:
         """Every image with its study's grade, preprocessed once, for training."""
         self.site.require(self.split)
         images, grades = [], []

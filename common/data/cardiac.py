@@ -1,8 +1,10 @@
 """A cardiac site's labelled volumes: whole for scoring, and as slices for training."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +14,8 @@ from torch import Tensor
 from ..errors import InputError
 from .batch import Batch
 from .cardiac_preprocessing import CardiacPreprocessing
-from .label_order import LabelOrder
+from .files import checksum
+from .label_order import STRUCTURES, LabelOrder, structures_in
 from .sites import Case, Site
 from .volumes import Volume
 
@@ -27,6 +30,14 @@ class Scan:
     volume: Volume
     image: Tensor
     label: Tensor | None = None
+
+    def to(self, device: torch.device) -> "Scan":
+        return replace(self, image=self.image.to(device))
+
+    @property
+    def drawn(self) -> list[str]:
+        """A heart has every structure, so one that its label map lacks altogether was not drawn."""
+        return [name for name, value in STRUCTURES.items() if self.label is not None and (self.label == value).any()]
 
 
 def read_image(volume: Volume, frame: int | None = None) -> Tensor:
@@ -47,7 +58,22 @@ def frame_of(case: Case, volume: Volume) -> int:
 
 def _stored_label(case: Case) -> tuple[Volume, np.ndarray]:
     volume = Volume.open(case.path("label"))
+    if case.row["draft"] and case.row["draft"].removeprefix("sha256:") == checksum(volume.path):
+        raise case.row.error(
+            f"{volume.path} is an uncorrected draft. Correct it, or empty the draft cell if it is right."
+        )
     return volume, volume.voxels(frame_of(case, volume))
+
+
+def _order_of(site: Site, cases: list[Case]) -> tuple[LabelOrder, str]:
+    if site.label_map:
+        return LabelOrder.stated(site.label_map), "label_map"
+    if len(stated := {case.row["label_map"] for case in cases}) == 1 and (cell := stated.pop()):
+        return LabelOrder.stated(dict(re.findall(r"(\w+)\s*=\s*(\w+)", cell)) or cell), "the label_map column"
+    labels = ((volume.path, label) for volume, label in map(_stored_label, cases))
+    if len(drawn := {name for case in cases for name in structures_in(case.row)}) == 1:
+        return LabelOrder.of_one_structure(drawn.pop(), labels), "the structures column"
+    return LabelOrder.from_anatomy(labels), "the anatomy"
 
 
 class LabelMaps:
@@ -67,18 +93,18 @@ class LabelMaps:
             cases = part.split(self.splits)
             if not cases:
                 continue
-            if part.label_map:
-                order, source = LabelOrder.stated(part.label_map), "label_map"
-            else:
-                labels = ((volume.path, label) for volume, label in map(_stored_label, cases))
-                order, source = LabelOrder.from_anatomy(labels), "the anatomy"
+            order, source = _order_of(part, cases)
             log.info("Label order of %s, from %s: %s", part.root, source, order)
             orders.update({case.row.origin: order for case in cases})
         return orders
 
     def read(self, case: Case) -> tuple[Volume, Tensor]:
         volume, stored = _stored_label(case)
-        return volume, torch.from_numpy(self._orders[case.row.origin].apply(stored, volume.path))
+        label = self._orders[case.row.origin].apply(stored, volume.path)
+        label[~np.isin(label, [STRUCTURES[name] for name in structures_in(case.row)])] = 0
+        if not label.any():
+            raise case.row.error(f"{volume.path} has nothing drawn at this phase. Draw it, or delete the row.")
+        return volume, torch.from_numpy(label)
 
 
 class LabelledScans:
@@ -104,15 +130,31 @@ class CardiacSlices:
     def __init__(self, scans: LabelledScans, preprocessing: CardiacPreprocessing) -> None:
         self.scans, self.site, self.preprocessing = scans, scans.site, preprocessing
 
-    def load(self) -> Batch:
+    @cached_property
+    def samples(self) -> Batch:
         self.site.require(self.scans.split)
-        images, labels = [], []
+        images, labels, drawn, notes = [], [], [], Counter[str]()
         for scan in self.scans:
-            if scan.label is None or not scan.label.any():
-                raise scan.case.row.error(f"{scan.case.row['label']} is empty. Draw it, or delete the row.")
+            assert scan.label is not None
             image, label = self.preprocessing.training_slices(
                 scan.image.transpose(0, 1), scan.label.transpose(0, 1), scan.volume.spacing[1:]
             )
             images.append(image)
             labels.append(label)
-        return Batch(torch.cat(images), torch.cat(labels))
+            drawn.append(_drawn_by_slice(scan, scan.label[0]))
+            notes.update([*scan.volume.notes, *scan.volume.flags])
+            notes.update(f"{name} is not drawn, and stays out of the loss" for name in STRUCTURES.keys() - scan.drawn)
+        for note, count in notes.items():
+            log.warning("In %d of %d volumes, %s", count, len(images), note)
+        known = torch.cat(drawn)
+        return Batch(torch.cat(images), torch.cat(labels), drawn=None if known.all() else known)
+
+
+def _drawn_by_slice(scan: Scan, label: Tensor) -> Tensor:
+    present = scan.drawn
+    drawn = torch.tensor([True, *(name in present for name in STRUCTURES)]).repeat(len(label), 1)
+    if scan.case.row["structures"]:
+        # Clinical contours often skip the epicardium on some slices. A cavity without any wall shows where.
+        cavity, wall = ((label == STRUCTURES[name]).flatten(1).any(1) for name in ("lv", "myo"))
+        drawn[cavity & ~wall, STRUCTURES["myo"]] = False
+    return drawn

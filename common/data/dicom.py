@@ -5,10 +5,13 @@ from typing import Any
 
 import pydicom
 
+# Anonymisers leave invalid dates and identifiers in most exports; a warning for each would bury the log.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+
 
 def read_header(path: Path) -> pydicom.Dataset:
     """Older exports lack the preamble, so it is not required; other files then come back nearly empty."""
-    return pydicom.dcmread(path, stop_before_pixels=True, force=True, defer_size="1 MB")
+    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
 
 
 def looks_like_dicom(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Finding input files, and naming outputs so that they stay inside `output_dir` and never collide."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -42,9 +43,14 @@ def loose_case(path: Path, root: Path, patient: str, **cells: str) -> Case:
     return Case(patient, "", folder, Row(str(path), {"image": relative, **cells}))
 
 
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def safe_name(text: str) -> str:
-    """One path component that every file system takes."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", text).strip(" .")[:100] or "_"
+    """One path component that every file system takes, and that a spreadsheet does not take for a formula."""
+    return re.sub(r'^[=+@-]|[<>:"/\\|?*\x00-\x1f]', "_", text).strip(" .")[:100] or "_"
 
 
 class OutputNames:

@@ -1,5 +1,6 @@
 """Which label value is which structure. Data sets disagree, and a silent swap would ruin a model."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .tables import simplified
+from .tables import Row, simplified
 
 STRUCTURES = {"lv": 1, "myo": 2, "rv": 3}
 """The numbering that every model and every output uses."""
@@ -37,7 +38,7 @@ class LabelOrder:
         return result
 
     @classmethod
-    def stated(cls, label_map: Mapping[Any, Any]) -> "LabelOrder":
+    def stated(cls, label_map: Any) -> "LabelOrder":
         """From {name: stored value}, {stored value: name} or {stored value: standard value}."""
         standard = {}
         try:
@@ -49,6 +50,16 @@ class LabelOrder:
         except (AttributeError, IndexError, TypeError, ValueError):
             raise InputError(f"label_map {label_map!r} must give lv, myo and rv a value each. {_HOW}") from None
         return cls(standard)
+
+    @classmethod
+    def of_one_structure(cls, name: str, labels: Iterable[tuple[Path, np.ndarray]]) -> "LabelOrder":
+        """Where only one structure was drawn, its value is the only one there is."""
+        values: set[float] = set()
+        for path, label in labels:
+            values |= set(np.unique(label[label != 0]).tolist())
+            if len(values) > 1:
+                raise InputError(f"Only {name} is drawn, but with {path} the site has the values {values}. {_HOW}")
+        return cls({int(value): STRUCTURES[name] for value in values})
 
     @classmethod
     def from_anatomy(cls, labels: Iterable[tuple[Path, np.ndarray]]) -> "LabelOrder":
@@ -68,6 +79,15 @@ class LabelOrder:
                 "Renumber them. If the site really is consistent, state its order with label_map."
             )
         return order
+
+
+def structures_in(row: Row) -> list[str]:
+    """What the row says was drawn: all three structures, unless its `structures` cell names fewer."""
+    words = re.findall(r"[a-z]+", row["structures"].lower())
+    named = {_NAMES.get(word) for word in words if word not in ("and", "cavity", "all")}
+    if None in named:
+        raise row.error(f"structures is {row['structures']!r}. List some of lv, myo and rv.")
+    return [name for name, value in STRUCTURES.items() if value in named or not named]
 
 
 def _require_known(label: np.ndarray, known: Iterable[int], path: Path) -> None:

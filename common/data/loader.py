@@ -14,7 +14,8 @@ from .sites import Site
 class TrainingSet(Protocol):
     site: Site
 
-    def load(self) -> Batch: ...
+    @property
+    def samples(self) -> Batch: ...
 
 
 class Batches:
@@ -22,6 +23,7 @@ class Batches:
 
     Args:
         steps_per_epoch: batches in an epoch; None makes an epoch one pass.
+        fully_drawn_only: leave out slices with an undrawn structure, which a generator would learn as background.
     """
 
     def __init__(
@@ -31,13 +33,17 @@ class Batches:
         batch_size: int,
         device: torch.device | str,
         steps_per_epoch: int | None = None,
+        fully_drawn_only: bool = False,
     ) -> None:
         self.dataset, self.geometry, self.batch_size = dataset, geometry, batch_size
         self.device, self.steps_per_epoch = torch.device(device), steps_per_epoch
+        self.fully_drawn_only = fully_drawn_only
 
     @cached_property
     def samples(self) -> Batch:
-        samples = self.dataset.load()
+        samples = self.dataset.samples
+        if self.fully_drawn_only and samples.drawn is not None:
+            samples = samples.take(samples.drawn.all(1))
         size = samples.image.nbytes + samples.label.nbytes
         crowded = self.device.type == "cuda" and size > torch.cuda.mem_get_info(self.device.index)[0] / 2
         return samples if crowded else samples.to(self.device)

@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .deliveries import delivered_rows, is_delivery
 from .tables import Row, read_table, simplified
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
+}
+_PHASE_NAMES = {
+    **dict.fromkeys(("ed", "enddiastole", "enddiastolic", "diastole"), "ED"),
+    **dict.fromkeys(("es", "endsystole", "endsystolic", "systole"), "ES"),
 }
 
 
@@ -32,6 +37,11 @@ class Case:
     root: Path
     row: Row
 
+    @property
+    def phase(self) -> str:
+        """ED, ES, or empty for any other."""
+        return _PHASE_NAMES.get(simplified(self.row["phase"]), "")
+
     def path(self, column: str) -> Path:
         if not self.row[column]:
             raise self.row.error(f"the {column} cell is empty. Fill it in, or delete the row.")
@@ -40,13 +50,13 @@ class Case:
 
 @dataclass(frozen=True)
 class Site:
-    """The cases in a folder's `cases.csv`. Nothing is read until they are asked for.
+    """The cases in a folder's `cases.csv`, or in a download of ACDC or M&Ms. Nothing is read until they are asked for.
 
     Args:
         dataset_dir: a folder; a mapping that also sets this class's other arguments; or a list of either,
             for a step that trains on several sites at once.
         required: the columns that the workflow needs.
-        table: the table's name or path, relative to the folder.
+        table: the table's name or path, relative to the folder or else to the working folder.
         columns: see `read_table`.
         where: keeps the rows in which each named column has the value, or one of a list of values.
     """
@@ -82,7 +92,8 @@ class Site:
     @property
     def table_path(self) -> Path | None:
         if self.table:
-            return self.root / self.table
+            named = Path(self.table).expanduser()
+            return named if named.is_file() and not (self.root / named).is_file() else self.root / named
         tables = [path for path in self.root.glob("[cC]*") if path.name.lower() in ("cases.csv", "cases.xlsx")]
         if len(tables) > 1:
             raise InputError(f"{self.root} holds both {tables[0].name} and {tables[1].name}. Choose with `table`.")
@@ -90,7 +101,7 @@ class Site:
 
     @property
     def has_table(self) -> bool:
-        return self.parts[0] is not self or self.table_path is not None
+        return self.parts[0] is not self or self.table_path is not None or is_delivery(self.root)
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -125,14 +136,17 @@ class Site:
 
     def _own_cases(self) -> list[Case]:
         table = self.table_path
-        if table is None:
+        if table is not None:
+            rows = read_table(table, self.required, self.columns)
+        elif is_delivery(self.root):
+            rows = delivered_rows(self.root, labelled="label" in self.required)
+        else:
             raise InputError(f"{self.root} has no cases.csv. Write one with the columns {','.join(self.required)}.")
-        rows = self._selected(read_table(table, self.required, self.columns))
         if not rows:
             raise InputError(f"{table} lists no cases. Add a row for each image.")
-        return _assign_splits(_without_repeats(rows), self.root)
+        return _assign_splits(_without_repeats(self.selected(rows)), self.root)
 
-    def _selected(self, rows: list[Row]) -> list[Row]:
+    def selected(self, rows: list[Row]) -> list[Row]:
         for column, values in (self.where or {}).items():
             wanted = {simplified(value) for value in (values if isinstance(values, list | tuple) else [values])}
             present = sorted({row[column] for row in rows} - {""})

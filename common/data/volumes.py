@@ -9,8 +9,10 @@ import nibabel as nib
 import numpy as np
 
 from ..errors import InputError, reading
+from . import itk_volumes
 
-SUFFIXES = (".nii.gz", ".nii")
+SUFFIXES = (".nii.gz", ".nii", *itk_volumes.SUFFIXES)
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MAX_VOXELS = 10**9
 
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
@@ -27,6 +29,11 @@ def stem_path(cell: str) -> str:
     return (path.parent / stem(path)).as_posix()
 
 
+def require_size(path: Path, shape: tuple[int, ...]) -> None:
+    if np.prod(shape, dtype=float) > MAX_VOXELS:
+        raise InputError(f"{path} has the shape {shape}, over the limit of {MAX_VOXELS:,} voxels. Crop it.")
+
+
 @dataclass
 class Volume:
     """A 3-D image or a 4-D cine. Its header is checked at once; its voxels are decoded on demand."""
@@ -38,24 +45,43 @@ class Volume:
         shape = self.nifti.shape
         if len(shape) < 2 or 0 in shape or sum(n > 1 for n in shape[3:]) > 1:
             raise InputError(f"{self.path} has the shape {shape}. Give a 3-D volume or a 4-D cine.")
-        if np.prod(shape, dtype=float) > MAX_VOXELS:
-            raise InputError(f"{self.path} has the shape {shape}, over the limit of {MAX_VOXELS:,} voxels. Crop it.")
+        require_size(self.path, shape)
         self.shape: tuple[int, ...] = (*shape, 1)[:3]
         self.frame_count = int(np.prod(shape[3:]))
         self.notes: list[str] = []
+        """How the file was read."""
+        self.flags: list[str] = []
+        """What makes its measurements doubtful."""
         self._stored_spacing = self._find_spacing()
-        self.slice_axis = self._find_slice_axis()
+        slice_axis = self._find_slice_axis()
+        self.axes = (slice_axis, *(axis for axis in range(3) if axis != slice_axis))
+        """The stored axes that are slices, rows and columns."""
+        if (self._stored_spacing == 1).all():
+            self.flags.append("the header says 1 mm in every direction, so its spacing was probably lost")
 
     @classmethod
     def open(cls, path: Path) -> "Volume":
         with reading(path, "a volume"):
+            if path.suffix.lower() in itk_volumes.SUFFIXES:
+                file = itk_volumes.ItkFile(path)
+                return cls(path, nib.Nifti1Image(file, LPS_TO_RAS @ file.affine_lps))  # type: ignore[arg-type]
             return cls(path, nib.load(path))  # type: ignore[arg-type]
 
     @property
     def spacing(self) -> tuple[float, float, float]:
         """Millimetres between slices, rows and columns."""
-        rows, columns = np.delete(self._stored_spacing, self.slice_axis).tolist()
-        return float(self._stored_spacing[self.slice_axis]), rows, columns
+        slices, rows, columns = self._stored_spacing[list(self.axes)].tolist()
+        return slices, rows, columns
+
+    @property
+    def slice_extents_mm(self) -> np.ndarray:
+        """How much of the stack each slice stands for."""
+        return np.full(self.shape[self.axes[0]], self.spacing[0])
+
+    def time_ms(self, frame: int) -> float | None:
+        """Since the first frame, where the header states a unit of time."""
+        unit = {"sec": 1000, "msec": 1}.get(self.nifti.header.get_xyzt_units()[1])
+        return frame * unit * float(self.nifti.header["pixdim"][4]) if unit else None
 
     def voxels(self, frame: int | None = None) -> np.ndarray:
         """(frames, slices, rows, columns) as float32. What is not a number takes the least finite value."""
@@ -64,7 +90,7 @@ class Volume:
         with reading(self.path, "a volume"):
             stored = np.asarray(self.nifti.dataobj).reshape(*self.shape, -1)
             chosen = stored if frame is None else stored[..., [frame]]
-            array = np.array(np.moveaxis(chosen, (3, self.slice_axis), (0, 1)), dtype=np.float32, order="C")
+            array = np.array(chosen.transpose(3, *self.axes), dtype=np.float32, order="C")
         finite = np.isfinite(array)
         if not finite.all():
             array[~finite] = array[finite].min() if finite.any() else 0
@@ -72,7 +98,7 @@ class Volume:
 
     def save_like(self, array: np.ndarray, path: Path) -> None:
         """Write `array` (frames, slices, rows, columns) with this volume's shape, axis order and header."""
-        stored = np.moveaxis(array, (0, 1), (3, self.slice_axis))
+        stored = array.transpose(np.argsort((3, *self.axes)))
         stored = stored.reshape(self.nifti.shape) if len(array) == self.frame_count else stored.squeeze(3)
         header = self.nifti.header.copy()
         header.set_data_dtype(array.dtype)

@@ -1,15 +1,20 @@
 """Dice and HD95 for each structure of each 3-D volume."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from monai.metrics import compute_hausdorff_distance
 from torch import Tensor
 
+from ..clinical.quality import mask_flags
+from ..clinical.volumetry import volumes_ml
 from ..data.cardiac import Scan
 from ..data.cardiac_preprocessing import centre_of, window
 from ..data.label_order import STRUCTURES
+from ..inference.heart import Segmentation
+from .function import bland_altman, paired_figures
 from .scorer import Scorer
 
 _PREVIEW_MM = 170
@@ -68,30 +73,39 @@ class SegmentationScorer(Scorer):
         super().reset()
         self.previews: list[Preview] = []
 
-    def add(self, scan: Scan, masks: Tensor) -> None:
+    def add(self, scan: Scan, segmentation: Segmentation) -> None:
         assert scan.label is not None
-        mask, label, case = masks[0], scan.label[0], scan.case
-        pairs = {name: (mask == value, label == value) for name, value in STRUCTURES.items()}
+        mask, label, case = segmentation.masks[0], scan.label[0], scan.case
+        pairs = {name: (mask == STRUCTURES[name], label == STRUCTURES[name]) for name in scan.drawn}
         scores = {"dice": {name: dice(*pair) for name, pair in pairs.items()}}
         if self.distances:
             scores["hd95_mm"] = {name: hd95_mm(*pair, scan.volume.spacing) for name, pair in pairs.items()}
-        row: dict[str, Any] = {"patient": case.patient, "phase": case.row["phase"], "image": case.row["image"]}
+        row: dict[str, Any] = {"patient": case.patient, "study": case.row["study"], "phase": case.phase}
+        row["image"] = case.row["image"]
         for score, values in scores.items():
             row[score] = float(np.mean(list(values.values())))
             row.update({f"{score}_{name}": value for name, value in values.items()})
         row["missed"] = sum(bool(true.any() and not predicted.any()) for predicted, true in pairs.values())
+        for prefix, found in (("", mask), ("label_", label)):
+            row |= {f"{prefix}{name}_ml": ml for name, ml in volumes_ml(found.numpy(), scan.volume).items()}
+        row["confidence"] = confidence = segmentation.confidence[0]
+        row["qc"] = "; ".join(mask_flags(mask.numpy(), scan.volume.spacing[0], confidence, case.phase == "ED"))
         self.rows.append(row)
         self.previews.append(Preview.of(scan.image[0], mask, label, scan.volume.spacing[1]))
 
     def curve_scores(self) -> dict[str, float]:
-        return {"dice": self._mean("dice")}
+        return {"dice": fmean(row["dice"] for row in self.rows)}
 
     def summary(self) -> dict[str, Any]:
         summary: dict[str, Any] = {"patients": len({row["patient"] for row in self.rows}), "volumes": len(self.rows)}
         for score in ("dice", "hd95_mm") if self.distances else ("dice",):
             summary[score] = self._mean(score)
             summary.update({f"{score}_{name}": self._mean(f"{score}_{name}") for name in STRUCTURES})
-        return {**summary, "missed_structures": sum(row["missed"] for row in self.rows)}
+        summary["missed_structures"] = sum(row["missed"] for row in self.rows)
+        summary["flagged_volumes"] = sum(bool(row["qc"]) for row in self.rows)
+        return {**summary, "function": {name: bland_altman(pairs) for name, pairs in paired_figures(self.rows).items()}}
 
-    def _mean(self, column: str) -> float:
-        return float(np.mean([row[column] for row in self.rows]))
+    def _mean(self, column: str) -> float | None:
+        """None for a structure that was never drawn."""
+        values = [row[column] for row in self.rows if column in row]
+        return fmean(values) if values else None

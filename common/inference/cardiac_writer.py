@@ -1,21 +1,97 @@
 """The files that cardiac inference leaves."""
 
-from torch import Tensor
+import logging
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
 
+import nibabel as nib
+
+from ..clinical.study import MeasuredStudy
+from ..clinical.volumetry import Function
 from ..data.cardiac import Scan
-from ..data.files import Failed
+from ..data.cardiac_inputs import CardiacStudy
+from ..data.cine.assembly import CineVolume
+from ..data.files import Failed, safe_name
+from ..data.label_order import STRUCTURES
 from ..data.volumes import stem_path
+from ..reports import patients
+from ..reports.files import write_csv
+from ..reports.page import write_report
+from .heart import Segmentation
 from .writer import Writer
+
+log = logging.getLogger(__name__)
+
+_STROKE_VOLUMES = ("lv_sv_ml", "rv_sv_ml")
+_FIGURES = tuple(field.name for field in fields(Function) if field.name not in _STROKE_VOLUMES)
+COLUMNS = ("patient", "study", "ed_phase", "es_phase", *_FIGURES, "qc", "mask", "model", *_STROKE_VOLUMES, "notes")
+CURVE_COLUMNS = ("patient", "study", "phase", "time_ms", *(f"{name}_ml" for name in STRUCTURES))
 
 
 class CardiacWriter(Writer):
-    def add(self, scan: Scan, masks: Tensor) -> None:
-        name = self.names.claim(stem_path(scan.case.row["image"]))
-        scan.volume.save_like(masks.numpy(), self.output / f"{name}_seg.nii.gz")
-        self.record({}, [], failed=False)
+    """Writes each study as it arrives and keeps only its numbers, so memory does not grow with the batch."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._curves: list[dict[str, Any]] = []
+        self._pages: list[str | None] = []
+
+    def add(self, study: CardiacStudy, segmentations: Sequence[Segmentation]) -> None:
+        segmented = list(zip(study.scans, segmentations, strict=True))
+        masks = [self._write_mask(*pair) for pair in segmented]
+        measured, case = MeasuredStudy.of(segmented), study.scans[0].case
+        names = {"patient": case.patient, "study": case.row["study"]}
+        errors, flags = list(study.unreadable), measured.flags
+        if self.dicom and isinstance(cine := study.scans[0].volume, CineVolume) and measured.ends:
+            errors += self.attempt(self._write_dicom, cine, measured, (self.output / masks[0]).parent)
+        row = {**names, **measured.function.as_dict(), "mask": "; ".join(masks), "notes": "; ".join(measured.notes)}
+        row |= {f"{name.lower()}_phase": phase.number for name, phase in measured.ends.items()}
+        self.record(row, errors + flags, failed=bool(errors))
+        if measured.is_cine:
+            self._curves += [
+                {**names, "phase": frame, "time_ms": study.scans[0].volume.time_ms(frame)}
+                | {f"{name}_ml": millilitres for name, millilitres in volumes.items()}
+                for frame, volumes in enumerate(measured.curve)
+            ]
+        page = self.names.claim(f"patients/{safe_name(case.patient)}")
+        (self.output / "patients").mkdir(exist_ok=True)
+        write_report(self.output, case.patient, patients.study_sections(measured, self.rows[-1]), self.synthetic, page)
+        self._pages.append(f"{page}.html")
 
     def fail(self, failed: Failed) -> None:
-        self.record({}, [failed.reason], failed=True)
+        self.record({"patient": failed.case.patient, "study": failed.study}, [failed.reason], failed=True)
+        self._pages.append(None)
 
     def close(self) -> None:
-        pass
+        write_csv(self.output / "measurements.csv", self.rows, COLUMNS)
+        write_csv(self.output / "volume_curves.csv", self._curves, CURVE_COLUMNS)
+        write_report(self.output, "Cardiac measurements", [patients.overview(self.rows, self._pages)], self.synthetic)
+
+    def _write_mask(self, scan: Scan, segmentation: Segmentation) -> str:
+        from_dicom = isinstance(scan.volume, CineVolume)
+        if from_dicom:
+            name = self.names.claim(f"{safe_name(scan.case.patient)}/{safe_name(scan.case.row['study'])}") + "/cine"
+        else:
+            name = self.names.claim(stem_path(scan.case.row["image"]))
+            for note in scan.volume.notes:
+                log.info("%s: %s", scan.volume.path, note)
+        scan.volume.save_like(segmentation.masks.numpy(), self.output / f"{name}_seg.nii.gz")
+        if from_dicom:
+            nib.save(scan.volume.nifti, self.output / f"{name}.nii.gz")
+        return f"{name}_seg.nii.gz"
+
+    def _write_dicom(self, cine: CineVolume, measured: MeasuredStudy, folder: Path) -> None:
+        from ..clinical import dicom_output  # highdicom is slow to import, and only DICOM input needs it
+
+        segmentations = [
+            dicom_output.write_segmentation(
+                folder / f"seg_{name}.dcm", cine, phase.frame, phase.mask, name, self.model_hash
+            )
+            for name, phase in measured.ends.items()
+        ]
+        images = [image for phase in measured.ends.values() for image in cine.images[phase.frame] if image]
+        dicom_output.write_function_report(
+            folder / "sr.dcm", measured.function, images, segmentations, "; ".join(measured.flags), self.model_hash
+        )

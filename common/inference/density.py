@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from ..data.breast import Study
-from ..data.files import Failed
+from ..data.files import Failed, safe_name
+from ..data.mammograms import is_picture
 from ..evaluation.density import prediction_cells
 from ..reports.files import write_csv
 from .writer import Writer
@@ -26,7 +27,17 @@ class DensityWriter(Writer):
         row: dict[str, Any] = {"patient": study.case.patient, "study": study.views[0].study}
         row |= prediction_cells(probabilities)
         row |= {"images": len(study.views), "views": "; ".join(view.name for view in study.views if view.name)}
-        self.record(row, [*study.unreadable, *study.left_out], failed=bool(study.unreadable))
+        errors = list(study.unreadable)
+        if self.dicom and not any(is_picture(view.path) for view in study.views):
+            errors += self.attempt(self._write_dicom, study, row["density"])
+        self.record(row, [*errors, *study.left_out], failed=bool(errors))
+
+    def _write_dicom(self, study: Study, density: str) -> None:
+        from ..clinical import dicom_output  # highdicom is slow to import, and only DICOM input needs it
+
+        folder = self.output / self.names.claim(f"{safe_name(study.case.patient)}/{safe_name(study.views[0].study)}")
+        views, qc = [view.path for view in study.views], "; ".join([*study.unreadable, *study.left_out])
+        dicom_output.write_density_report(folder / "sr.dcm", density, views, qc, self.model_hash)
 
     def fail(self, failed: Failed) -> None:
         self.record({"patient": failed.case.patient, "study": failed.study, "images": 0}, [failed.reason], failed=True)

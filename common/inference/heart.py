@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..data.cardiac import Scan
+from ..data.cardiac_inputs import CardiacStudy
 from ..data.cardiac_preprocessing import CardiacPreprocessing, Centre, centre_of, paste, window
+from ..networks.pix2pix import one_hot
 
 Network = Callable[[Tensor], Tensor]
 
@@ -24,6 +26,20 @@ def largest_piece(mask: np.ndarray) -> np.ndarray:
     if count < 2:
         return mask
     return mask * (pieces == 1 + np.bincount(pieces[pieces > 0])[1:].argmax())
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    masks: Tensor
+    """(frames, slices, rows, columns) on the input's grid, on the CPU."""
+    confidence: list[float]
+    """For each frame, the Dice that the model's own probabilities lead it to expect, over the three structures."""
+
+
+def _expected_dice(probabilities: Tensor, mask: Tensor) -> float:
+    chosen = one_hot(mask.unsqueeze(1).to(probabilities.device))
+    overlap, total = (terms.sum((0, 2, 3))[1:] for terms in (2 * probabilities * chosen, probabilities + chosen))
+    return float((overlap / total.clamp_min(1)).mean())
 
 
 @dataclass(frozen=True)
@@ -68,18 +84,18 @@ class HeartInferer:
     window_mm: float = 200.0
     batch_size: int = 16
 
-    def __call__(self, scan: Scan, network: Network) -> Tensor:
+    def __call__(self, scan: Scan, network: Network) -> Segmentation:
         return self.segment(scan.image, scan.volume.spacing[1:], network)
 
-    def segment(self, frames: Tensor, spacing: tuple[float, float], network: Network) -> Tensor:
-        """Masks for `frames` (frames, slices, rows, columns), on the same grid."""
+    def segment(self, frames: Tensor, spacing: tuple[float, float], network: Network) -> Segmentation:
+        """`frames` is (frames, slices, rows, columns), and `spacing` the millimetres between rows and columns."""
         pose = _Pose.of(frames)
         frames = pose.apply(frames).unsqueeze(2)
         spacing = (spacing[1], spacing[0]) if pose.transposed else spacing
         resampled = torch.stack([self.preprocessing.resample(frame, spacing) for frame in frames])
         centre = self._find_heart(resampled[0], network)
         size = _STRIDE * int(np.ceil(self.window_mm / self.preprocessing.spacing_mm / _STRIDE))
-        masks = []
+        masks, confidence = [], []
         for frame in resampled:
             square = window(self.preprocessing.scale(frame, centre), centre, size)
             views = [self._predict(square.flip(axes), network).flip(axes) for axes in _MIRRORS[: self.mirrors]]
@@ -87,7 +103,11 @@ class HeartInferer:
             probabilities = paste(torch.stack(views).mean(0), centre, (frame.shape[-2], frame.shape[-1]))
             native = functional.interpolate(probabilities, size=frames.shape[-2:], mode="bilinear")
             masks.append(self._mask(native))
-        return pose.undo(torch.stack(masks))
+            confidence.append(_expected_dice(native, masks[-1]))
+        return Segmentation(pose.undo(torch.stack(masks)).contiguous(), confidence)
+
+    def each_scan(self, study: CardiacStudy, network: Network) -> list[Segmentation]:
+        return [self(scan, network) for scan in study.scans]
 
     def _find_heart(self, slices: Tensor, network: Network) -> Centre:
         rows, columns = slices.shape[-2:]

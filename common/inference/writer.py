@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,14 @@ log = logging.getLogger(__name__)
 
 
 class Writer(ABC):
-    """Keeps a row for each study, whether it succeeded or not."""
+    """Keeps a row for each study, whether it succeeded or not.
+
+    Args:
+        dicom: for DICOM input, also write results for the PACS.
+    """
+
+    def __init__(self, dicom: bool = True) -> None:
+        self.dicom = dicom
 
     def open(self, output: Path, model_hash: str, synthetic: bool) -> None:
         self.output, self.model_hash, self.synthetic = output, model_hash, synthetic
@@ -27,6 +34,15 @@ class Writer(ABC):
         if failed:
             self.failures.append(qc[0])
             log.error("%s", qc[0])
+
+    @staticmethod
+    def attempt(write_dicom: Callable[..., None], *arguments: Any) -> list[str]:
+        """Why the results could not be written as DICOM, if so. One study's odd header must not stop the batch."""
+        try:
+            write_dicom(*arguments)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            return [f"no DICOM results, since the source's headers do not allow them ({error})"]
+        return []
 
     @abstractmethod
     def add(self, item: Any, prediction: Any) -> None: ...

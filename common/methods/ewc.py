@@ -8,6 +8,7 @@ from monai.networks import eval_mode
 from torch import Tensor, nn
 
 from ..data.batch import Batch
+from ..losses.partial_labels import merge_undrawn
 from .base import Step
 from .importance import ImportancePenalty
 
@@ -28,8 +29,8 @@ def empirical_fisher(
             for index in range(len(batch)):
                 sample = batch.take(slice(index, index + 1))
                 with autocast():
-                    logits = network(sample.image)
-                loss = nn.functional.cross_entropy(logits.float(), sample.label.view(1, *logits.shape[2:]))
+                    logits = merge_undrawn(network(sample.image).float(), sample.drawn)
+                loss = nn.functional.cross_entropy(logits, sample.label.view(1, *logits.shape[2:]))
                 gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
                 torch._foreach_addcmul_(total, gradients, gradients)
             count += len(batch)

@@ -1,5 +1,6 @@
 """Style-oriented replay (Li et al., Eq. 5 and 6)."""
 
+import logging
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,8 @@ from ..networks.pix2pix import Pix2PixGenerator
 from ..state.style_bank import load_styles
 from ..training.generator_trainer import GeneratorTrainer
 from .base import Method, Step
+
+log = logging.getLogger(__name__)
 
 
 class StyleReplay(Method):
@@ -46,5 +49,8 @@ class StyleReplay(Method):
         return [replace(batch, image=self.paint(batch.label), weight=self.weight)] if self._styles else []
 
     def hand_over(self, step: Step) -> None:
+        if not len(self.generator_trainer.batches.samples):
+            log.warning("No slice has every structure drawn, so %s gets no style and is not replayed", step.site_name)
+            return
         self.generator_trainer.learn_site(step.draft, step.site_name, step.log_dir)
         step.trainers["generator"] = self.generator_trainer

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 CLASSES = 4
+_DETAIL_WIDTH = 16
 
 
 def one_hot(label: Tensor) -> Tensor:
@@ -20,15 +21,10 @@ def _stage(convolution: nn.Module, channels: int, normalise: bool) -> nn.Sequent
     return nn.Sequential(convolution, nn.InstanceNorm2d(channels) if normalise else nn.Identity(), nn.LeakyReLU(0.2))
 
 
-@torch.no_grad()
-def _initialise(layer: nn.Conv2d | nn.ConvTranspose2d) -> None:
-    """He's scale, with upsampling that starts out bilinear: random taps would paint a chessboard."""
-    if isinstance(layer, nn.Conv2d):
-        nn.init.kaiming_normal_(layer.weight, a=0.2)
-    else:
-        taps = torch.tensor([0.25, 0.75, 0.75, 0.25])
-        mixing = torch.randn(layer.in_channels, layer.out_channels, 1, 1) / layer.in_channels**0.5
-        layer.weight.copy_(mixing * torch.outer(taps, taps))
+def _doubling(in_channels: int, out_channels: int, smooth: bool) -> nn.Module:
+    if smooth:
+        return nn.Sequential(nn.Conv2d(in_channels, out_channels, 3, padding=1), nn.Upsample(None, 2, "bilinear"))
+    return nn.ConvTranspose2d(in_channels, out_channels, 4, 2, 1)
 
 
 class Pix2PixGenerator(nn.Module):
@@ -39,9 +35,13 @@ class Pix2PixGenerator(nn.Module):
         noise_scales: grains, in pixels, of a random layout for the background. It gives variety, and
             something to paint on slices without a heart. With none, the label map is the only input.
         normalise: use instance normalisation. A shallow generator trains as well without, and faster.
+        smooth: upsample by interpolation. pix2pix's transposed convolutions leave a chessboard pattern unless
+            they train for long, and by it a segmenter tells replayed images from real ones.
     """
 
-    def __init__(self, widths: Sequence[int], noise_scales: Sequence[int] = (), normalise: bool = False) -> None:
+    def __init__(
+        self, widths: Sequence[int], noise_scales: Sequence[int] = (), normalise: bool = False, smooth: bool = False
+    ) -> None:
         super().__init__()
         self.noise_scales = tuple(noise_scales)
         inputs = CLASSES + (1 + len(noise_scales) if noise_scales else 0)
@@ -51,13 +51,15 @@ class Pix2PixGenerator(nn.Module):
             for depth, (fine, coarse) in enumerate(pairwise([inputs, *widths]))
         )
         self.up = nn.ModuleList(
-            _stage(nn.ConvTranspose2d(coarse * (2 if step else 1), fine, 4, 2, 1), fine, normalise)
+            _stage(_doubling(coarse * (2 if step else 1), fine, smooth), fine, normalise)
             for step, (coarse, fine) in enumerate(pairwise(reversed(widths)))
         )
-        self.head = nn.ConvTranspose2d(2 * widths[0], 1, 4, 2, 1)
+        self.head = _doubling(2 * widths[0], _DETAIL_WIDTH if smooth else 1, smooth)
+        if smooth:
+            self.head = nn.Sequential(self.head, nn.LeakyReLU(0.2), nn.Conv2d(_DETAIL_WIDTH, 1, 3, padding=1))
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-                _initialise(layer)
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, a=0.2)
 
     def condition(self, label: Tensor, guide: Tensor | None = None) -> Tensor:
         """The network's input: the one-hot label map, white noise, and a random layout of the background.

@@ -46,13 +46,29 @@ def heat_map(
     return figure
 
 
-def curves(lines: Mapping[str, Curve], x_title: str, y_title: str) -> Figure:
+def curves(lines: Mapping[str, Curve], x_title: str, y_title: str, colours: Sequence[str] = ()) -> Figure:
     figure, axes = plot()
+    if colours:
+        axes.set_prop_cycle(color=colours)
     handles = [axes.plot(x, y, marker="." if len(x) < 30 else None)[0] for x, y in lines.values()]
     axes.set(xlabel=x_title, ylabel=y_title)
     axes.grid(alpha=0.3)
     if len(lines) > 1:
         axes.legend(handles, map(literal, lines), fontsize="small")
+    return figure
+
+
+def bland_altman(panels: Mapping[str, tuple[np.ndarray, float, Sequence[float]]]) -> Figure:
+    """For each title: pairs of measurements, their bias, and the limits of agreement."""
+    figure = Figure(figsize=(11, 2.3 * -(-len(panels) // 5)))
+    figure.subplots_adjust(left=0.04, right=0.99, top=0.92, bottom=0.1, wspace=0.3, hspace=0.4)
+    for number, (title, (pairs, bias, limits)) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(-(-len(panels) // 5), 5, number)
+        axes.scatter(pairs.mean(1), pairs[:, 0] - pairs[:, 1], s=12)
+        axes.set_title(title, fontsize="medium", y=1)
+        axes.locator_params(nbins=4)
+        for level, style in ((bias, "-"), *((limit, "--") for limit in limits)):
+            axes.axhline(level, color="grey", linestyle=style, linewidth=1)
     return figure
 
 

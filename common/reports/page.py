@@ -28,6 +28,13 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    target: str
+    """A relative path."""
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     text: str = ""

@@ -1,15 +1,19 @@
 """The sections that show one model's scores on one site."""
 
+from collections.abc import Mapping
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
 from ..data.breast import GRADES
 from ..data.label_order import STRUCTURES
 from ..evaluation.density import DensityScorer
+from ..evaluation.function import paired_figures
 from ..evaluation.segmentation import SegmentationScorer
 from . import figures
 from .page import Picture, Section
+from .patients import FIGURE_TITLES
 
 _DENSITY_SCORES = {
     "accuracy": "Accuracy",
@@ -45,7 +49,32 @@ def _segmentation(scorer: SegmentationScorer, subject: str) -> list[Section]:
         outlines = {"label": preview.true, "model": preview.predicted}
         grid = figures.image_grid(dict.fromkeys(outlines, preview.image), outlines, inches=1.1)
         pictures.append(Picture.of(grid, f"{rank}: {row['patient']} {row['phase']}, Dice {row['dice']:.3f}."))
-    return [Section(f"Scores on {subject}", f"{text} {figures.CONTOUR_KEY}", table, pictures)]
+    return [
+        Section(f"Scores on {subject}", f"{text} {figures.CONTOUR_KEY}", table, pictures),
+        *_function(scorer, summary),
+    ]
+
+
+def _function(scorer: SegmentationScorer, summary: Mapping[str, Any]) -> list[Section]:
+    pairs = paired_figures(scorer.rows)
+    if not pairs:
+        return []
+    table: list[list[Any]] = [["Figure", "Studies", "Missed", "Mean absolute error", "Bias", "95 % limits"]]
+    panels = {}
+    for name in (name for name in FIGURE_TITLES if name in pairs):
+        *counts, error, bias, limits = summary["function"][name].values()
+        table.append(
+            [
+                FIGURE_TITLES[name],
+                *counts,
+                f"{error:.1f}",
+                f"{bias:+.1f}",
+                limits and "{:+.1f} to {:+.1f}".format(*limits),
+            ]
+        )
+        panels[FIGURE_TITLES[name]] = np.nan_to_num(np.array(pairs[name], dtype=float)), bias, limits or []
+    picture = Picture.of(figures.bland_altman(panels), "Bland-Altman plots: model less label, against their mean.")
+    return [Section("Volumes and function", "A figure that the model could not give counts as 0.", table, [picture])]
 
 
 @score_sections.register

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..data.files import checksum
 from ..errors import InputError, reading
 from .lineage import Lineage, library_versions
 
@@ -33,9 +34,9 @@ class ModelFolder:
         if not (self.path / LINEAGE).is_file():
             raise InputError(f"{self.path} has no {LINEAGE}. Set model_dir to the models folder that `train` wrote.")
         self.lineage = Lineage.read(self.path / LINEAGE)
-        for name, checksum in self.lineage.files.items():
-            with reading(self.path / name, "part of a model"), open(self.path / name, "rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != checksum:
+        for name, recorded in self.lineage.files.items():
+            with reading(self.path / name, "part of a model"):
+                if checksum(self.path / name) != recorded:
                     raise InputError(f"{self.path / name} is changed or cut off. Ask its sender for a fresh copy.")
 
     def require(self, model: str) -> None:

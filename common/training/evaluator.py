@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from monai.engines import Evaluator
@@ -16,7 +15,7 @@ from .hardware import Hardware
 class CaseEvaluator(Evaluator):
     """
     Args:
-        dataset: a sized iterable of dataclasses with an `image` tensor.
+        dataset: a sized iterable of items with a `to(device)`.
         inferer: called with an item and the network.
         recorder: a scorer or a writer of files, with `reset()` and `add(item, prediction)`. A writer
             also takes unreadable inputs, with `fail(item)`.
@@ -47,6 +46,6 @@ class CaseEvaluator(Evaluator):
             self.recorder.fail(item)
             return {}
         with self.hardware.autocast():
-            prediction = self.inferer(replace(item, image=item.image.to(self.hardware.device)), self.network)
+            prediction = self.inferer(item.to(self.hardware.device), self.network)
         self.recorder.add(item, prediction)
         return {}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..data.batch import Batch
 from ..data.loader import Batches
+from ..errors import InputError
 from ..networks.modulation import modulated, style_of
 from ..networks.pix2pix import Pix2PixGenerator
 from ..state.folder import Draft
@@ -52,6 +53,8 @@ class GeneratorTrainer(SeededTrainer):
 
     def learn_site(self, draft: Draft, site: str, log_dir: Path) -> None:
         """Put the base generator into `draft` or, where its parent has one, this site's style."""
+        if not len(self.batches.samples):
+            raise InputError(f"No training slice of {self.batches.dataset.site.dataset_dir} has every structure drawn.")
         parent = draft.parent if draft.lineage.styles else None
         if parent:
             parent.load(self.generator, GENERATOR)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..data.batch import Batch
 from ..data.loader import Batches
+from ..losses.partial_labels import merge_undrawn
 from ..methods.base import Method
 from .engine import SeededTrainer
 from .hardware import Hardware
@@ -46,7 +47,10 @@ class ContinualTrainer(SeededTrainer):
         for method in self.methods:
             supervised = method.training_logits(supervised)
         shares = supervised.split([len(part) for part in parts])
-        terms = [part.weight * self.loss_function(share, part.label) for part, share in zip(parts, shares, strict=True)]
+        terms = [
+            part.weight * self.loss_function(merge_undrawn(share, part.drawn), part.label)
+            for part, share in zip(parts, shares, strict=True)
+        ]
         terms += [term for method in self.methods if (term := method.extra_loss(images, logits)) is not None]
         loss = torch.stack(terms).sum()
 

@@ -74,7 +74,7 @@ class Painting:
         self.source.open()
         site = _label_site(self.site, self.output_dir)
         labels, names = LabelMaps(site, "all"), OutputNames()
-        output = paths.output_folder(self.output_dir, self.source.model_dir)
+        output = paths.apart_from_inputs(paths.output_folder(self.output_dir, self.source.model_dir), site)
         for case in site.cases:
             volume, label = labels.read(case)
             for style, image in self.source.paint(label, volume.spacing).items():
@@ -115,7 +115,7 @@ def evaluate_styles(
         for style, image in {"": scan.image, **source.paint(scan.label, scan.volume.spacing)}.items():
             painted = replace(scan, image=image)
             squares = _heart_squares(painted, source.painter.preprocessing)
-            row: dict[str, Any] = {"patient": scan.case.patient, "phase": scan.case.row["phase"], "style": style}
+            row: dict[str, Any] = {"patient": scan.case.patient, "phase": scan.case.phase, "style": style}
             row["grey_level_distance"] = wasserstein_distance(real[:, ::2, ::2].ravel(), squares[:, ::2, ::2].ravel())
             if readable:
                 segmenter.data_loader = [painted]

@@ -16,7 +16,7 @@ def infer(model: str, evaluator: CaseEvaluator, model_dir: str, output_dir: str 
     folder.load(evaluator.network)
     log.info("Inputs found: %d", len(evaluator.dataset))
     output, writer, site = paths.output_folder(output_dir, model_dir), evaluator.recorder, evaluator.dataset.site
-    writer.open(output, folder.lineage.hash, site.has_table and site.synthetic)
+    writer.open(paths.apart_from_inputs(output, site), folder.lineage.hash, site.has_table and site.synthetic)
     evaluator.run()
     writer.close()
     log.info("Results: %s", output)

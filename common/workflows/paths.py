@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..data.sites import Site
 from ..errors import InputError
 from ..state.folder import ModelFolder, locate
 
@@ -16,6 +17,19 @@ def output_folder(output_dir: str | None, model_dir: str | None = None) -> Path:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"output_dir {output} cannot be made ({error.strerror}). Choose another.") from error
+    return output
+
+
+def apart_from_inputs(output: Path, site: Site) -> Path:
+    if any(output.resolve() == part.root.resolve() for part in site.parts):
+        raise InputError(f"output_dir {output} is the input folder, which is never changed. Choose another.")
+    return output
+
+
+def new_site_folder(output_dir: str | None, site: Site) -> Path:
+    output = apart_from_inputs(output_folder(output_dir), site)
+    if (output / "cases.csv").exists() or any(output.glob("*/*/*_gt.nii.gz")):
+        raise InputError(f"{output} already holds a site, which may have been corrected. Choose another output_dir.")
     return output
 
 

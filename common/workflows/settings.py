@@ -14,6 +14,7 @@ TEXT_KEYS = (
     "model_dir",
     "output_dir",
     "segmenter_dir",
+    "contours_dir",
     "site_name",
     "table",
     "pretrained",

@@ -59,7 +59,7 @@ def start(model: str, workflow: str) -> None:
     defaults = {key: value for config in configs for key, value in config.items()}
     settings.refuse_unknown_keys(parser.get(), defaults)
     parser.update(settings.cleaned(parser.get(), defaults))
-    if workflow == "experiment":
+    if "preprocessing" not in shipped[workflow]:
         return
 
     roles = {key: role for key, role in _DESCRIBED[model].items() if key in shipped[workflow]}

@@ -22,6 +22,7 @@ generator_def:
   _target_: common.networks.pix2pix.Pix2PixGenerator
   widths: [64, 128, 256, 256, 256]
   noise_scales: [8, 20]
+  smooth: true
   normalise: false
 discriminator_def:
   _target_: common.networks.pix2pix.ConditionalDiscriminator

@@ -17,6 +17,7 @@ network_def:
   _target_: common.networks.pix2pix.Pix2PixGenerator
   widths: [64, 128, 256, 512, 512, 512, 512]
   noise_scales: []
+  smooth: false
   normalise: true
 discriminator_def:
   _target_: common.networks.pix2pix.ConditionalDiscriminator

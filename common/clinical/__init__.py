@@ -1,0 +1,1 @@
+"""Clinical results: volumes, quality control, and DICOM for the PACS."""

@@ -1,0 +1,58 @@
+"""Quality control: reasons to look at a study before trusting its numbers."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..data.label_order import STRUCTURES
+from .volumetry import Function
+
+LEAST_CONFIDENCE = 0.9
+"""For `HeartInferer`'s confidence. See docs/clinical-results.md for how it was chosen."""
+
+_LEAST_PIXELS = 10
+_LEAST_COVERAGE_MM = 48  # UK Biobank asks for six slices, which are 8 mm thick
+_OPEN_SHARE = 0.05
+# Wide enough for heart failure and hypertrophy in adults; outside them an error is likelier than a disease.
+_PLAUSIBLE = {
+    "lv_edv_ml": (40, 600),
+    "lv_ef_percent": (5, 90),
+    "rv_edv_ml": (30, 500),
+    "rv_ef_percent": (5, 85),
+    "lv_mass_g": (30, 400),
+}
+
+
+def mask_flags(mask: np.ndarray, slice_mm: float, confidence: float, diastole: bool) -> list[str]:
+    """For one phase's `mask` (slices, rows, columns). The first rules follow UK Biobank's pipeline (Bai et al.)."""
+    areas = {name: (mask == value).sum((1, 2)) for name, value in STRUCTURES.items()}
+    flags = [f"no {name.upper()} found" for name, area in areas.items() if area.sum() < _LEAST_PIXELS]
+    walled = np.flatnonzero((areas["lv"] >= _LEAST_PIXELS) & (areas["myo"] >= _LEAST_PIXELS))
+    if len(walled):
+        if diastole and len(walled) * slice_mm < _LEAST_COVERAGE_MM:
+            flags.append(f"the LV is on only {len(walled)} slices")
+        if np.ptp(walled) >= len(walled):
+            flags.append("a slice inside the LV has no contour")
+        middle = round(float(np.average(np.arange(len(mask)), weights=areas["lv"])))
+        if diastole and areas["rv"].any() and areas["rv"][middle] < _LEAST_PIXELS:
+            flags.append("no RV beside the middle of the LV")
+        # The ring opens by nature at the outflow tract, and thins out at the apex.
+        if any(_open_share(mask[index]) > _OPEN_SHARE for index in walled[2:-2]):
+            flags.append("broken myocardial ring")
+    if confidence < LEAST_CONFIDENCE:
+        flags.append(f"uncertain prediction (confidence {confidence:.2f})")
+    return flags
+
+
+def _open_share(mask: np.ndarray) -> float:
+    cavity = mask == STRUCTURES["lv"]
+    rim = ndimage.binary_dilation(cavity) & ~cavity
+    return float((mask[rim] != STRUCTURES["myo"]).mean()) if rim.any() else 1.0
+
+
+def function_flags(function: Function) -> list[str]:
+    figures = function.as_dict()
+    return [
+        f"implausible {name} of {value:.0f}"
+        for name, (low, high) in _PLAUSIBLE.items()
+        if (value := figures[name]) is not None and not low <= value <= high
+    ]

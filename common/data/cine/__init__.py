@@ -1,0 +1,1 @@
+"""From a PACS export to one short-axis cine per study."""

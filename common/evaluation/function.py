@@ -1,0 +1,50 @@
+"""How well volumes, ejection fraction and mass agree with the label maps' own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..clinical.volumetry import Function
+from ..data.label_order import STRUCTURES
+
+Pairs = list[tuple[float | None, float]]
+"""The model's figure, which may be missing, and the label's."""
+
+
+def paired_figures(rows: Sequence[Mapping[str, Any]]) -> dict[str, Pairs]:
+    """Each figure for every study whose labels give it. A study with a phase twice gives none."""
+    studies: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
+    for row in rows:
+        if row["phase"]:
+            studies.setdefault((row["patient"], row["study"]), []).append(row)
+    pairs: dict[str, Pairs] = {}
+    for volumes in studies.values():
+        phases = {row["phase"]: row for row in volumes}
+        if len(phases) == len(volumes):
+            predicted, true = (_function(phases, prefix) for prefix in ("", "label_"))
+            for name, value in true.items():
+                if value is not None:
+                    pairs.setdefault(name, []).append((predicted[name], value))
+    return pairs
+
+
+def _function(phases: Mapping[str, Mapping[str, Any]], prefix: str) -> dict[str, float | None]:
+    def volumes(row: Mapping[str, Any]) -> dict[str, float]:
+        return {name: row[key] for name in STRUCTURES if (key := f"{prefix}{name}_ml") in row}
+
+    return Function.of(volumes(phases.get("ED", {})), volumes(phases.get("ES", {}))).as_dict()
+
+
+def bland_altman(pairs: Pairs) -> dict[str, Any]:
+    """A figure that the model could not give counts as 0 here, so that a miss never improves the error."""
+    differences = np.array([(predicted or 0.0) - true for predicted, true in pairs])
+    bias = float(differences.mean())
+    spread = 1.96 * float(differences.std(ddof=1)) if len(pairs) > 1 else None
+    return {
+        "studies": len(pairs),
+        "missed": sum(predicted is None for predicted, _ in pairs),
+        "mean_absolute_error": float(np.abs(differences).mean()),
+        "bias": bias,
+        "limits_of_agreement": None if spread is None else [bias - spread, bias + spread],
+    }

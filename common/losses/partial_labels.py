@@ -1,0 +1,20 @@
+"""Learning from label maps in which some structures were never drawn."""
+
+import torch
+from torch import Tensor
+
+_IMPOSSIBLE = -1e4
+
+
+def merge_undrawn(logits: Tensor, drawn: Tensor | None) -> Tensor:
+    """Logits in which class 0 means background or any undrawn structure, so that no loss can tell those apart.
+
+    Args:
+        drawn: (count, classes), False for each structure that a sample's label map leaves out. None if all are drawn.
+    """
+    if drawn is None:
+        return logits
+    drawn = drawn[:, 1:, None, None]
+    background, structures = logits[:, :1], logits[:, 1:]
+    merged = torch.cat([background, structures.masked_fill(drawn, _IMPOSSIBLE)], dim=1).logsumexp(1, keepdim=True)
+    return torch.cat([merged, structures.masked_fill(~drawn, _IMPOSSIBLE)], dim=1)

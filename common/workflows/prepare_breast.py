@@ -1,0 +1,105 @@
+"""From a DICOM export and a table of grades to a site with `cases.csv`. The images stay where they are."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ..data.breast import GRADES, by_study, grade_of
+from ..data.dicom import read_header, text
+from ..data.mammogram_views import View, find_views
+from ..data.mammograms import is_picture
+from ..data.sites import Site
+from ..data.tables import Row, read_table
+from ..errors import InputError
+from ..reports.files import write_csv
+from . import paths
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {"accession": ("accession", "accession number"), "patient": ("patient", "patient id")}
+
+
+def _cell(row: Row, key: str) -> str:
+    return next((row[header] for header in _HEADERS[key] if row[header]), "")
+
+
+class _Lookup:
+    """Studies by an identifier. Spreadsheets drop leading zeros, so those count only where they tell two apart."""
+
+    def __init__(self, identifiers: Iterable[str]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._loose: dict[str, list[int]] = {}
+        for number, identifier in enumerate(identifiers):
+            self._exact.setdefault(identifier.casefold(), []).append(number)
+            self._loose.setdefault(identifier.casefold().lstrip("0"), []).append(number)
+
+    def __getitem__(self, identifier: str) -> list[int]:
+        key = identifier.casefold()
+        return self._exact.get(key) or (self._loose.get(key.lstrip("0"), []) if key.strip("0") else [])
+
+
+def _grade_rows(site: Site) -> list[Row]:
+    tables = [path for path in site.root.iterdir() if path.suffix.lower() in (".csv", ".tsv", ".xlsx")]
+    if not site.table and len(tables) != 1:
+        raise InputError(f"{site.root} holds {len(tables)} tables. Name the one with the grades in --table.")
+    table = site.table_path if site.table else tables[0]
+    assert table is not None
+    rows = site.selected(read_table(table, ["density"], site.columns))
+    if not any(_cell(row, key) for row in rows for key in _HEADERS):
+        raise InputError(f"{table} has no patient or accession column. Name yours with the key `columns`.")
+    return rows
+
+
+def _join(rows: Sequence[Row], studies: Sequence[Sequence[View]]) -> tuple[dict[int, Row], dict[str, str]]:
+    """The row of each study that has exactly one grade, and why each other row was not used."""
+    patients = _Lookup(views[0].case.patient for views in studies)
+    accessions = _Lookup(text(read_header(views[0].path), "AccessionNumber") for views in studies)
+    claims: dict[int, list[Row]] = {}
+    unmatched = {}
+    for row in rows:
+        accession, patient = _cell(row, "accession"), _cell(row, "patient")
+        found = accessions[accession] if accession else patients[patient] if patient else []
+        if grade_of(row) is None:
+            unmatched[row.origin] = "no density"
+        elif len(found) > 1:
+            unmatched[row.origin] = f"{accession or patient} fits {len(found)} studies; give its accession number"
+        elif not found:
+            unmatched[row.origin] = f"no study has {f'accession {accession}' if accession else f'patient {patient}'}"
+        elif patient and found[0] not in patients[patient]:
+            unmatched[row.origin] = f"accession {accession} belongs to another patient than {patient}"
+        else:
+            claims.setdefault(found[0], []).append(row)
+    matched = {number: own[0] for number, own in claims.items() if len(set(map(grade_of, own))) == 1}
+    disputed = (row for number, own in claims.items() if number not in matched for row in own)
+    return matched, unmatched | {row.origin: "another row gives this study another density" for row in disputed}
+
+
+def _case(view: View, row: Row, output: Path) -> Mapping[str, str]:
+    return {
+        "patient": view.case.patient,
+        "study": view.study,
+        "image": Path(".", os.path.relpath(view.path.resolve(), output.resolve())).as_posix(),
+        "density": GRADES[grade_of(row) or 0],
+        "split": row["split"],
+    }
+
+
+def prepare(site: Site, output_dir: str | None) -> None:
+    rows = _grade_rows(site)
+    output = paths.new_site_folder(output_dir, site)
+    views = [view for view in find_views(site.root, skip=output) if not is_picture(view.path)]
+    studies = by_study([view for view in views if not (view.error or view.left_out)])
+    matched, unmatched = _join(rows, studies)
+    for number, (first, *_) in enumerate(studies):
+        if number not in matched:
+            unmatched[f"study {first.study} of {first.case.patient}"] = "no row grades it"
+    unmatched |= {str(view.path): view.error or view.left_out for view in views if view.error or view.left_out}
+    listing = output / "unmatched.csv"
+    write_csv(listing, [{"item": item, "reason": reason} for item, reason in unmatched.items()], ["item", "reason"])
+    if not matched:
+        raise InputError(f"No graded row matches a study in {site.root}. {listing} says why for each.")
+    write_csv(output / "cases.csv", [_case(view, row, output) for n, row in matched.items() for view in studies[n]])
+    log.info("%s lists %d of %d studies", output / "cases.csv", len(matched), len(studies))
+    if unmatched:
+        log.warning("%d rows, studies or files did not match: see %s", len(unmatched), listing)

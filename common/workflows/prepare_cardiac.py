@@ -1,0 +1,140 @@
+"""From a DICOM export and its contours to a site with `cases.csv`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ..clinical.volumetry import end_phases, volumes_ml
+from ..data.cardiac import Scan
+from ..data.cardiac_inputs import DicomExport
+from ..data.cine.assembly import CineVolume
+from ..data.cine.contours import POLYGON_FILE, ContourReader, label_maps
+from ..data.cine.index import DicomStudy
+from ..data.files import OutputNames, checksum, files_under, safe_name
+from ..data.label_order import STRUCTURES
+from ..data.sites import Site
+from ..errors import InputError
+from ..inference.heart import HeartInferer
+from ..reports.files import write_csv
+from ..state.folder import ModelFolder
+from ..training.hardware import Hardware
+from . import paths
+from .infer import report_failures
+
+log = logging.getLogger(__name__)
+
+_NUMBERING = " ".join(f"{name}={value}" for name, value in STRUCTURES.items())
+
+
+class Drafter:
+    """Segments studies that have no contours. The model is opened only if there is one."""
+
+    def __init__(self, model_dir: str, network: nn.Module, inferer: HeartInferer, hardware: Hardware) -> None:
+        self.model_dir, self.network, self.inferer, self.hardware = model_dir, network, inferer, hardware
+        self._loaded = False
+
+    def __call__(self, scan: Scan) -> dict[int, np.ndarray]:
+        if not self._loaded:
+            try:
+                folder = ModelFolder(self.model_dir)
+            except InputError as error:
+                raise InputError(
+                    f"{scan.case.patient} has no contours, and draft masks need a model: {error}"
+                ) from None
+            folder.require("segmenter")
+            folder.load(self.network.eval().requires_grad_(False))
+            self._loaded = True
+        with self.hardware.autocast():
+            masks = self.inferer(scan.to(self.hardware.device), self.network).masks.numpy()
+        ends = end_phases([volumes_ml(mask, scan.volume) for mask in masks])
+        if ends is None:
+            raise InputError(f"{scan.case.patient}: the model finds no beating LV in {scan.case.row.origin}. Draw it.")
+        return {frame: masks[frame] for frame in ends}
+
+
+def _polygon_owners(files: Sequence[Path], export: DicomExport) -> tuple[dict[int, list[Path]], list[str]]:
+    """Polygon files name no study. Each goes to the one whose folders or identifier its own path shares most."""
+    words = [
+        {study.patient, *(p for image in study.images for p in image.path.parent.parts)} for study in export.studies
+    ]
+    owned: dict[int, list[Path]] = {}
+    orphans = {}
+    for path in (path for path in files if POLYGON_FILE.fullmatch(path.name)):
+        shared = [len(known & set(path.parent.parts)) for known in words]
+        if shared.count(max(shared)) == 1:
+            owned.setdefault(shared.index(max(shared)), []).append(path)
+        else:
+            orphans[path.parent] = f"{path.parent} could belong to several studies. Move it beside its images."
+    return owned, list(orphans.values())
+
+
+def _write_phases(scan: Scan, labels: Mapping[int, np.ndarray], draft: bool, output: Path, folder: str) -> list[dict]:
+    ends = end_phases([volumes_ml(label, scan.volume) for label in labels.values()])
+    phases = {list(labels)[index]: name for name, index in zip(("ED", "ES"), ends, strict=True)} if ends else {}
+    rows = []
+    for frame, label in labels.items():
+        name = f"{folder}/{phases.get(frame, f'phase{frame:02}')}"
+        files = {"image": f"{name}.nii.gz", "label": f"{name}_gt.nii.gz"}
+        scan.volume.save_like(scan.image[[frame]].numpy(), output / files["image"])
+        scan.volume.save_like(label[None], output / files["label"])
+        drawn = [structure for structure, value in STRUCTURES.items() if draft or (label == value).any()]
+        rows.append(
+            {"patient": scan.case.patient, "study": scan.case.row["study"], "phase": phases.get(frame), "frame": frame}
+            | {**files, "structures": " ".join(drawn), "label_map": _NUMBERING}
+            | {"draft": f"sha256:{checksum(output / files['label'])}" if draft else ""}
+        )
+    return rows
+
+
+def prepare(
+    site: Site,
+    contours_dir: str | None,
+    series: Any,
+    structure_names: Mapping[str, str] | None,
+    drafter: Drafter,
+    output_dir: str | None,
+) -> None:
+    """
+    Args:
+        contours_dir: where the contours are, if not among the images.
+    """
+    roots = [site.root, *([Site(contours_dir).root] if contours_dir else [])]
+    output = paths.new_site_folder(output_dir, site)
+    files = list(dict.fromkeys(path for root in roots for path in files_under(root, skip=output)))
+    export = DicomExport(site.root, files, series)
+    if not export.studies:
+        raise InputError(f"dataset_dir {site.root} holds no MR study in DICOM. Give the folder that the PACS exported.")
+    polygons, orphans = _polygon_owners(files, export)
+    failures, rows, names = [*orphans, *export.index.unreadable.values()], [], OutputNames()
+    attempts = len(failures) + len(export.studies)
+
+    def prepared(study: DicomStudy, contour_files: Sequence[Path]) -> list[dict]:
+        scan = export.scan(study)
+        assert isinstance(scan.volume, CineVolume)
+        if np.isnan(scan.volume.depths_mm).any():
+            raise InputError(f"Study {study.uid} of {study.patient} has missing slices. Export all of it.")
+        reader = ContourReader(scan.volume, structure_names)
+        labels = label_maps([found for path in contour_files for found in reader.read(path)], scan.image.shape[1:])
+        for note in dict.fromkeys([*scan.volume.flags, *reader.notes]):
+            log.warning("%s: %s", study.patient, note)
+        if contour_files and not labels:
+            raise InputError(f"{contour_files[0]} has no usable contour: {'; '.join(dict.fromkeys(reader.notes))}.")
+        labels = labels or drafter(scan)
+        folder = names.claim(f"{safe_name(scan.case.patient)}/{safe_name(study.uid)}")
+        return _write_phases(scan, labels, not contour_files, output, folder)
+
+    for number, study in enumerate(export.studies):
+        try:
+            rows += prepared(study, [*study.contours, *polygons.get(number, [])])
+        except InputError as error:
+            failures.append(str(error))
+            log.error("%s", error)
+    if rows:
+        write_csv(output / "cases.csv", rows)
+        drafts = sum(bool(row["draft"]) for row in rows)
+        log.info("%s lists %d volumes; %d have draft masks to correct", output / "cases.csv", len(rows), drafts)
+    report_failures(failures, attempts)

@@ -1,0 +1,29 @@
+import pytest
+
+from common.data.cardiac_phantom import write_cardiac_sites
+from common.data.mammogram_phantom import write_breast_sites
+
+from .helpers import BREAST, CARDIAC, train
+
+
+@pytest.fixture(scope="session")
+def heart_sites(tmp_path_factory):
+    return write_cardiac_sites(tmp_path_factory.mktemp("hearts"), (4, 1, 2))
+
+
+@pytest.fixture(scope="session")
+def breast_sites(tmp_path_factory):
+    return write_breast_sites(tmp_path_factory.mktemp("breasts"), (16, 4, 8))
+
+
+@pytest.fixture(scope="session")
+def segmenter(heart_sites, tmp_path_factory):
+    """Trained well enough to segment the first phantom site, and with the state of every method."""
+    keys = {"steps_per_epoch": 350, "batch_size": 8, "first_learning_rate": 0.01, "method": "paper+ewc+si"}
+    return train(CARDIAC, heart_sites[0], tmp_path_factory.mktemp("segmenter"), **keys)
+
+
+@pytest.fixture(scope="session")
+def classifier(breast_sites, tmp_path_factory):
+    keys = {"steps_per_epoch": 250, "batch_size": 16, "first_learning_rate": 0.005, "method": "ewc+si"}
+    return train(BREAST, breast_sites[0], tmp_path_factory.mktemp("classifier"), **keys)

@@ -1,0 +1,96 @@
+"""Running workflows in-process, on networks small enough for a test."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from monai.bundle import create_workflow
+
+from common.errors import InputError
+from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in ../shared/data is absent")
+
+_PREPROCESSING = {"preprocessing#spacing_mm": 3.2, "preprocessing#size": 48}
+_GENERATOR = {"discriminator_def#width": 4, "discriminator_def#layers": 2, "generator_steps_per_epoch": 2}
+_SHORT = {"max_epochs": 1, "steps_per_epoch": 3, "batch_size": 4, "val_interval": 1, "fisher_samples": 4}
+SCHEDULES = {CARDIAC: {**_SHORT, "generator_steps_per_epoch": 2, "whitening_pairs": 4}, BREAST: _SHORT}
+SCHEDULES[GENERATOR] = {"max_epochs": 1, "generator_steps_per_epoch": 2}
+SMALL = {
+    CARDIAC: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [8, 16, 32], "generator_def#widths": [4, 8, 8]},
+    GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8]},
+    BREAST: {
+        "preprocessing#size": 48,
+        "network_def#depth": 10,
+        "network_def#widen_factor": 0.125,
+        "pretrained": "none",
+    },
+}
+
+
+def config(bundle, name):
+    return str(BUNDLES / bundle / "configs" / name)
+
+
+def run(bundle, workflow, preset=None, **keys):
+    files = [config(bundle, f"{workflow}.json"), *([config(bundle, preset)] if preset else [])]
+    keys = {key: str(value) if isinstance(value, Path) else value for key, value in {"device": "cpu", **keys}.items()}
+    try:
+        return create_workflow(config_file=files, **keys).run()[-1]
+    except RuntimeError as wrapped:
+        cause = wrapped
+        while cause and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        raise (cause or wrapped) from None
+
+
+def train(bundle, site, output, model=None, **keys):
+    start = {"model_dir": model} if model else {"from_scratch": True, **SMALL[bundle]}
+    return run(bundle, "train", dataset_dir=site, output_dir=output, **{**SCHEDULES[bundle], **start, **keys}).model_dir
+
+
+def rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def write_rows(path, table):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in table for key in row)))
+        writer.writeheader()
+        writer.writerows(table)
+
+
+def copy_site(site, folder):
+    return Path(shutil.copytree(site, folder / "site"))
+
+
+def voxels(path):
+    return np.asarray(nib.load(path).dataobj)
+
+
+def change_volume(path, change):
+    image = nib.load(path)
+    nib.save(nib.Nifti1Image(change(np.asarray(image.dataobj)), image.affine), path)
+
+
+def lineage(model):
+    return json.loads((model / "lineage.json").read_text())
+
+
+def tensors(model, name="model.pt"):
+    return torch.load(model / name, weights_only=True)
+
+
+def same_tensors(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
