@@ -102,10 +102,9 @@ def main() -> None:
     print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}")
     print(f"{'bundle':34}{'method':18}{'images/s':>9}{'peak MB':>9}{'GPU':>7}{'on CPU':>8}{'CPU-trained':>13}")
     for o in outcomes:
+        verdict = "ok" if o.agrees else "DIFFERS"
         speed = f"{o.bundle:34}{o.method:18}{o.images_per_second:9.0f}{o.peak_megabytes:9.0f}"
-        print(
-            f"{speed}{o.score:7.3f}{o.same_weights_on_cpu:8.3f}{o.trained_on_cpu:13.3f}  {'ok' if o.agrees else 'DIFFERS'}"
-        )
+        print(f"{speed}{o.score:7.3f}{o.same_weights_on_cpu:8.3f}{o.trained_on_cpu:13.3f}  {verdict}")
     print(f"{GENERATOR}: mean grey levels differ by {grey_difference:.4f}")
     if not (all(outcome.agrees for outcome in outcomes) and grey_difference < 0.02):
         sys.exit("The GPU's results differ from the CPU's.")

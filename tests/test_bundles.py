@@ -69,9 +69,7 @@ def test_the_workflows_and_the_metadata_agree_with_real_preprocessing(bundle, he
 def test_each_preset_builds_its_trainer(bundle, preset):
     workflow = ConfigWorkflow([config(bundle, "train.json"), config(bundle, preset)], from_scratch=True, device="cpu")
     workflow.initialize()
-    assert (
-        workflow.train_trainer.state.max_epochs == ConfigParser.load_config_file(config(bundle, preset))["first_epochs"]
-    )
+    assert workflow.trainer.state.max_epochs == ConfigParser.load_config_file(config(bundle, preset))["first_epochs"]
 
 
 def test_monai_loads_a_trained_folder_with_its_own_architecture(segmenter, tmp_path):

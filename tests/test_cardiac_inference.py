@@ -1,4 +1,3 @@
-
 import itk
 import nibabel as nib
 import numpy as np
@@ -12,7 +11,8 @@ from .helpers import CARDIAC, contents, lineage, rows, run, voxels, write_rows
 IMAGES, LABELS = beating_heart()
 IMAGE, LABEL = IMAGES[4].T, LABELS[4].T
 AFFINE = np.diag([1.6, 1.6, 10, 1])
-CONTRACT = "patient,study,ed_phase,es_phase,lv_edv_ml,lv_esv_ml,lv_ef_percent,rv_edv_ml,rv_esv_ml,rv_ef_percent,lv_mass_g,qc,mask,model"
+CONTRACT = "patient,study,ed_phase,es_phase,lv_edv_ml,lv_esv_ml,lv_ef_percent,"
+CONTRACT += "rv_edv_ml,rv_esv_ml,rv_ef_percent,lv_mass_g,qc,mask,model"
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_inference_paints_each_label_map_in_each_style_on_its_own_grid(heart_sit
     )
     run(GENERATOR, "inference", dataset_dir=label, model_dir=folders[0], output_dir=tmp_path / "base", styles="A")
     assert (voxels(tmp_path / "base/phantom00_ED_gt_A.nii.gz") == painted[0].get_fdata()).all()
-    with pytest.raises(InputError, match="no style 'Z'. Choose from A, B, C"):
+    with pytest.raises(InputError, match=r"no style 'Z'\. Choose from A, B, C"):
         run(GENERATOR, "inference", dataset_dir=label, model_dir=folders[2], output_dir=tmp_path, styles=["Z"])
 
 

@@ -53,8 +53,8 @@ def test_an_rtstruct_becomes_its_label_maps(tmp_path, wall):
     contours = structure_set(images, {"LV endo": [1], **wall, "VD": [3], "Left atrium": [3]})
     scans = prepared(export(tmp_path / "in", [*images, contours]), tmp_path / "site", structure_names={"VD": "rv"})
     for phase, frame in (("ED", 4), ("ES", 2)):
-        np.testing.assert_array_equal(scans[phase].label[0], LABELS[frame])
-        np.testing.assert_array_equal(scans[phase].image[0], IMAGES[frame])
+        np.testing.assert_array_equal(scans[phase].label[0].mT, LABELS[frame])
+        np.testing.assert_array_equal(scans[phase].image[0].mT, IMAGES[frame])
 
 
 @pytest.mark.parametrize("stored", [list, enhanced])
@@ -64,7 +64,7 @@ def test_a_seg_becomes_its_label_maps(segmenter, tmp_path, stored):
     scans = prepared(source, tmp_path / "site", contours_dir=tmp_path / "results")
     masks = voxels(next((tmp_path / "results").rglob("cine_seg.nii.gz"))).T
     for phase, frame in (("ED", 4), ("ES", 2)):
-        np.testing.assert_array_equal(scans[phase].label[0], masks[frame])
+        np.testing.assert_array_equal(scans[phase].label[0].mT, masks[frame])
 
 
 def test_polygon_files_find_their_study_and_a_slice_without_epicardium_teaches_no_wall(tmp_path):

@@ -18,7 +18,7 @@ def slab(start, stop):
 
 def test_dice_and_hd95_in_millimetres():
     assert dice(slab(2, 6), slab(2, 8)) == pytest.approx(0.8)
-    assert hd95_mm(slab(2, 6), slab(2, 8), (10, 1.5, 1.5)) == pytest.approx(20)
+    assert hd95_mm(slab(2, 6), slab(2, 8), (10.0, 1.5, 1.5)) == pytest.approx(20)
 
 
 def test_a_missed_structure_scores_worse_than_any_mask():

@@ -10,7 +10,7 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import ExplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage
 from pydicom.valuerep import DA, TM
 
 from .. import __version__
@@ -84,15 +84,12 @@ def _identity(offset: int, description: str) -> dict[str, Any]:
     }
 
 
-def _as_single_frame(header: Dataset, image: Image) -> Dataset:
-    """One frame of an enhanced file as an image of its own. highdicom cannot take some of a file's frames."""
+def _stand_in(header: Dataset, image: Image) -> Dataset:
+    """A plain single-frame image in the place of `image`. highdicom cannot take only some of a file's frames."""
     single = deepcopy(Dataset({element.tag: element for element in header if element.tag.group != 0x5200}))
     single.pop("NumberOfFrames", None)
-    single.file_meta, single.SOPClassUID, single.SOPInstanceUID = (
-        header.file_meta,
-        "1.2.840.10008.5.1.4.1.1.4",
-        hd.UID(),
-    )
+    single.file_meta, single.SOPClassUID = header.file_meta, MRImageStorage
+    single.SOPInstanceUID = hd.UID()
     for keyword, values in (
         ("ImageOrientationPatient", image.orientation),
         ("ImagePositionPatient", image.position),
@@ -106,7 +103,7 @@ def write_segmentation(path: Path, cine: CineVolume, frame: int, mask: np.ndarra
     """A binary SEG for one phase, which references that phase's images alone."""
     placed = [(place, image) for place, image in enumerate(cine.images[frame]) if image]
     headers = {path: _source(path) for path in {image.path for _, image in placed}}
-    stand_ins = [_as_single_frame(headers[image.path], image) for _, image in placed]
+    stand_ins = [_stand_in(headers[image.path], image) for _, image in placed]
     first = stand_ins[0]
     first.FrameOfReferenceUID = first.get("FrameOfReferenceUID") or hd.UID()
     first.SliceThickness = first.get("SliceThickness") or round(cine.spacing[0], 4)
@@ -147,12 +144,14 @@ def _point_at_sources(segmentation: Dataset, sources: Mapping[str, Image], heade
         )
         return item
 
-    for element in list(segmentation.iterall()):
-        for item in element.value if element.keyword == "SourceImageSequence" else ():
-            image = sources[item.ReferencedSOPInstanceUID]
-            refer(item, image.path)
-            if image.frame is not None:
-                item.ReferencedFrameNumber = image.frame + 1
+    # highdicom puts one item in several places, so all are looked up before any is changed.
+    items = [
+        item for element in segmentation.iterall() if element.keyword == "SourceImageSequence" for item in element.value
+    ]
+    for item, image in [(item, sources[item.ReferencedSOPInstanceUID]) for item in items]:
+        refer(item, image.path)
+        if image.frame is not None:
+            item.ReferencedFrameNumber = image.frame + 1
     by_series: dict[str, Dataset] = {}
     for path in sorted(headers):
         uid = headers[path].SeriesInstanceUID
@@ -173,6 +172,8 @@ def write_function_report(
             sources[image.path].SOPClassUID, image.uid, None if image.frame is None else [image.frame + 1]
         )
         for image in images
+        # One malformed identifier in the content makes a reader reject the whole report. The evidence lists all.
+        if UID(image.uid).is_valid
     ]
     groups = []
     for side in ("lv", "rv"):
@@ -200,7 +201,7 @@ def _group(site: Code, references: Sequence[Any], qc: str, **findings: Any) -> A
     group = hd.sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=hd.sr.TrackingIdentifier(uid=hd.UID(), identifier=site.meaning),
         finding_sites=[hd.sr.FindingSite(site)],
-        source_images=references,
+        source_images=references or None,
         **findings,
     )
     comment = f"{_RESEARCH}: not for diagnosis." + (f" Flagged: {qc}" if qc else "")

@@ -15,7 +15,7 @@ from .mammograms import read_mammogram
 _OUTLINE_SIDE = 256
 # Of the tissue's range. Fat under the skin is nearly black, so anything higher eats into the breast.
 _TISSUE_LEVEL = 0.02
-_LEAST_BREAST_SHARE = 0.005
+_LEAST_BREAST_SHARE = 0.01
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,7 +53,9 @@ class SeededTrainer(Trainer):
         tensorboard.attach(self)
         self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self.history.append(dict(self.state.metrics)))
         steps = self.state.max_epochs * self.state.epoch_length
-        with tqdm(total=steps, desc=title, unit="step", mininterval=1, smoothing=0.05) as bar:
+        with tqdm(
+            total=steps, desc=title, unit="step", mininterval=1 if sys.stderr.isatty() else 15, smoothing=0.05
+        ) as bar:
             self.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
             self.add_event_handler(Events.EPOCH_COMPLETED, lambda: bar.set_postfix(self.state.metrics, refresh=False))
             try:

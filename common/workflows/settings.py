@@ -1,6 +1,7 @@
 """Checks on what a user has set, before anything runs."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -28,7 +29,7 @@ def refuse_unknown_keys(config: Mapping[str, Any], known: Iterable[str]) -> None
     """A key of the user's own is fine if something refers to it."""
     text = json.dumps(config, default=str)
     for key in config.keys() - set(known) - {"_meta_", "finalize"}:
-        if f"@{key}" not in text and f"%{key}" not in text:
+        if not re.search(rf"[@%]{re.escape(key)}\b", text):
             nearest = get_close_matches(key, list(known), n=1, cutoff=0)[0]
             raise InputError(f"This workflow has no key {key}. Did you mean {nearest}?")
 

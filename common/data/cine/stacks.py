@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 SAME_PLACE_MM = 1.0
 _PARALLEL = np.cos(np.radians(2))
 _LEAST_SLICES = 3
+_LEAST_PHASES_OF_A_REPEAT = 8
 _LONGEST_HEARTBEAT_MS = 2500
 # Base to apex in a typical patient: to the left, forwards and down.
 _LONG_AXIS = np.array([0.67, -0.55, -0.5])
@@ -174,8 +175,9 @@ def _runs(images: list[Image]) -> list[Run]:
         return [Run(sorted(images, key=lambda image: image.acquired[-1]))] if images[0].trigger_ms is None else []
     starts = [0, *(n for n in range(1, len(images)) if moments[n] <= moments[n - 1]), len(images)]
     passes = [(moments[start], moments[end - 1], images[start:end]) for start, end in pairwise(starts)]
-    even = min(len(run) for *_, run in passes) >= max(3, len(images) / len(passes) / 2)
-    if even and max(first for first, _, _ in passes) < min(last for _, last, _ in passes):
+    even = min(len(run) for *_, run in passes) >= max(_LEAST_PHASES_OF_A_REPEAT, len(images) / len(passes) / 2)
+    numbered = len({image.acquired for image in images}) == len(images)
+    if even and numbered and max(first for first, _, _ in passes) < min(last for _, last, _ in passes):
         return [Run(run) for *_, run in passes]
     by_moment = _clusters(images, lambda one, other: _moment(one) == _moment(other))
     by_moment.sort(key=lambda repeats: _moment(repeats[0]))
