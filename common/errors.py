@@ -1,12 +1,20 @@
 """Errors that are the user's to fix."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
 class InputError(ValueError):
     """A wrong file, row or key. The message names it and says what to do."""
+
+
+Complain = Callable[[InputError], None]
+"""Takes a problem that reading could step over. `check` collects them; everything else stops at the first."""
+
+
+def refuse(error: InputError) -> None:
+    raise error
 
 
 @contextmanager
@@ -26,3 +34,15 @@ class IncompleteBatch(InputError):
     """Some studies failed, and the results of the others are written."""
 
     exit_code = 3
+
+
+class Diverged(InputError):
+    """Training produced numbers that are not finite."""
+
+
+class NotAccepted(InputError):
+    """The verdict of `accept` on an update that did not pass everywhere."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code

@@ -68,7 +68,7 @@ def check_bundle(bundle: str, device: str, folder: Path, methods: list[str], **k
         run("inference", device, dataset_dir=second, model_dir=update.model_dir)
         peak = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else float("nan")
         reference = run("train", "cpu", dataset_dir=second, model_dir=starts["cpu"], method=method)
-        speed = next(iter(update.trainers.values())).samples_per_second
+        speed = next(iter(update.trainers.values()))["images_per_second"]
         scores = score(update.model_dir, device), score(update.model_dir, "cpu"), score(reference.model_dir, "cpu")
         outcomes.append(Outcome(bundle, method, speed, peak, *scores))
     return outcomes

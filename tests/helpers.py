@@ -14,6 +14,7 @@ from monai.bundle import create_workflow
 from common.errors import InputError
 from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR
 
+FORMAT_1 = Path(__file__).parent / "format-1"
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in ../shared/data is absent")
 
@@ -40,7 +41,7 @@ def config(bundle, name):
 
 def run(bundle, workflow, preset=None, **keys):
     files = [config(bundle, f"{workflow}.json"), *([config(bundle, preset)] if preset else [])]
-    keys = {key: str(value) if isinstance(value, Path) else value for key, value in {"device": "cpu", **keys}.items()}
+    keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
     try:
         return create_workflow(config_file=files, **keys).run()[-1]
     except RuntimeError as wrapped:

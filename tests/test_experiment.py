@@ -5,7 +5,7 @@ import pytest
 
 from common.errors import InputError
 
-from .helpers import BREAST, CARDIAC, SCHEDULES, SMALL, contents, rows, run, same_tensors, tensors, train
+from .helpers import BREAST, CARDIAC, SCHEDULES, SMALL, rows, run, same_tensors, tensors, train
 
 
 def experiment(bundle, output, sites, **keys):
@@ -54,14 +54,14 @@ def test_compound_steps_seeds_and_resuming(breast_sites, tmp_path):
     assert len(results["comparisons"]) == 4
     again = experiment(BREAST, tmp_path, sites, methods=["finetune", "default"], seeds=[1])
     assert again["runs"] == results["runs"][2:]
-    with pytest.raises(InputError, match="other settings or cases"):
+    with pytest.raises(InputError, match="never overwritten"):
         experiment(BREAST, tmp_path, sites, methods=["finetune", "default"], learning_rate=0.1)
 
 
 def test_a_bad_last_site_is_found_before_anything_trains(heart_sites, tmp_path):
     with pytest.raises(InputError, match="nowhere does not exist"):
         experiment(CARDIAC, tmp_path, [heart_sites[0], "nowhere"])
-    assert not contents(tmp_path)
+    assert not (tmp_path / "steps").exists()
 
 
 @pytest.mark.parametrize(

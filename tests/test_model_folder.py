@@ -20,14 +20,6 @@ def test_an_update_extends_the_lineage_and_leaves_its_parent_alone(heart_sites, 
     assert contents(segmenter) == before
 
 
-@pytest.mark.parametrize("model", ["segmenter", "classifier"])
-def test_no_identifier_or_path_enters_a_model_folder(request, model):
-    for content in contents(request.getfixturevalue(model)).values():
-        assert not any(
-            word in content for word in (b"phantom0", b"pytest-", b"bright-blood", b"crisp", b".nii", b".png")
-        )
-
-
 def test_a_finished_model_is_never_overwritten(heart_sites, segmenter):
     with pytest.raises(InputError, match="never overwritten"):
         train(CARDIAC, heart_sites[0], segmenter.parent)

@@ -14,6 +14,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage
 from pydicom.valuerep import DA, TM
 
 from .. import __version__
+from ..data.atomic import replacing
 from ..data.cine.assembly import CineVolume
 from ..data.cine.index import Image
 from ..data.dicom import read_header, sop_class, text
@@ -132,7 +133,8 @@ def write_segmentation(path: Path, cine: CineVolume, frame: int, mask: np.ndarra
     )
     sources = {stand_in.SOPInstanceUID: image for stand_in, (_, image) in zip(stand_ins, placed, strict=True)}
     _point_at_sources(segmentation, sources, headers)
-    segmentation.save_as(path)
+    with replacing(path) as partial:
+        segmentation.save_as(partial)
     return segmentation
 
 
@@ -216,7 +218,7 @@ def _write_report(
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=hd.UID(), name=_MAKER, serial_number=model[:12])
     content = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
-            observer_device_context=hd.sr.ObserverContext(Code("121007", "DCM", "Device"), device)
+            observer_device_context=hd.sr.ObserverContext(hd.sr.CodedConcept("121007", "DCM", "Device"), device)
         ),
         procedure_reported=procedure,
         imaging_measurements=groups,
@@ -226,5 +228,5 @@ def _write_report(
     report = hd.sr.ComprehensiveSR(
         evidence, content, is_complete=True, specific_character_set=character_set, **_identity(2, description)
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    report.save_as(path)
+    with replacing(path) as partial:
+        report.save_as(partial)

@@ -63,7 +63,19 @@ def by_study(views: Sequence[View]) -> list[list[View]]:
     return list(studies.values())
 
 
-def _read(view: View, preprocessing: MammogramPreprocessing) -> tuple[Tensor, np.ndarray]:
+def study_grade(views: Sequence[View]) -> int:
+    first = views[0].case
+    grade = grade_of(first.row)
+    for row in (view.case.row for view in views if grade_of(view.case.row) != grade):
+        raise row.error(
+            f"this study of patient {first.patient} has another density in {first.row.origin}. "
+            "Correct one, or tell the examinations apart in a study column."
+        )
+    assert grade is not None
+    return grade
+
+
+def read_view(view: View, preprocessing: MammogramPreprocessing) -> tuple[Tensor, np.ndarray]:
     if view.error:
         raise InputError(view.error)
     image = preprocessing.read(view.path)
@@ -82,7 +94,7 @@ class GradedStudies:
         self.site, self.split, self.preprocessing = site, split, preprocessing
 
     @cached_property
-    def _studies(self) -> list[tuple[list[View], int | None]]:
+    def _studies(self) -> list[tuple[list[View], int]]:
         cases = self.site.split(self.split)
         if ungraded := [case.row.origin for case in cases if grade_of(case.row) is None]:
             log.warning("Left out %d rows without a density: %s", len(ungraded), _row_list(ungraded))
@@ -91,23 +103,16 @@ class GradedStudies:
             if view.left_out:
                 log.warning("Left out %s", view.left_out)
         studies = by_study([view for view in views if not view.left_out])
-        for first, *others in studies:
-            for other in others:
-                if grade_of(other.case.row) != grade_of(first.case.row):
-                    raise other.case.row.error(
-                        f"this study of patient {first.case.patient} has another density in {first.case.row.origin}. "
-                        "Correct one, or tell the examinations apart in a study column."
-                    )
         if not studies and cases and self.split != "val":
             raise InputError(f"No {self.split} row of {self.site.dataset_dir} has a density and a standard view.")
-        return [(views, grade_of(views[0].case.row)) for views in studies]
+        return [(views, study_grade(views)) for views in studies]
 
     def __len__(self) -> int:
         return len(self._studies)
 
     def __iter__(self) -> Iterator[Study]:
         for views, grade in self._studies:
-            yield _study(views, [_read(view, self.preprocessing) for view in views], grade=grade)
+            yield _study(views, [read_view(view, self.preprocessing) for view in views], grade=grade)
 
     @cached_property
     def samples(self) -> Batch:
@@ -148,7 +153,7 @@ class StudiesToGrade:
             used, read, unreadable = [], [], []
             for view in (view for view in views if not view.left_out):
                 try:
-                    read.append(_read(view, self.preprocessing))
+                    read.append(read_view(view, self.preprocessing))
                     used.append(view)
                 except InputError as error:
                     unreadable.append(str(error))

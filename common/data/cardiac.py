@@ -36,8 +36,12 @@ class Scan:
 
     @property
     def drawn(self) -> list[str]:
-        """A heart has every structure, so one that its label map lacks altogether was not drawn."""
-        return [name for name, value in STRUCTURES.items() if self.label is not None and (self.label == value).any()]
+        return [] if self.label is None else drawn_in(self.label)
+
+
+def drawn_in(label: Tensor) -> list[str]:
+    """A heart has every structure, so one that its label map lacks altogether was not drawn."""
+    return [name for name, value in STRUCTURES.items() if (label == value).any()]
 
 
 def read_image(volume: Volume, frame: int | None = None) -> Tensor:
@@ -56,7 +60,7 @@ def frame_of(case: Case, volume: Volume) -> int:
     return int(case.row["frame"])
 
 
-def _stored_label(case: Case) -> tuple[Volume, np.ndarray]:
+def stored_label(case: Case) -> tuple[Volume, np.ndarray]:
     volume = Volume.open(case.path("label"))
     if case.row["draft"] and case.row["draft"].removeprefix("sha256:") == checksum(volume.path):
         raise case.row.error(
@@ -70,10 +74,10 @@ def _order_of(site: Site, cases: list[Case]) -> tuple[LabelOrder, str]:
         return LabelOrder.stated(site.label_map), "label_map"
     if len(stated := {case.row["label_map"] for case in cases}) == 1 and (cell := stated.pop()):
         return LabelOrder.stated(dict(re.findall(r"(\w+)\s*=\s*(\w+)", cell)) or cell), "the label_map column"
-    labels = ((volume.path, label) for volume, label in map(_stored_label, cases))
+    labels = ((volume.path, label) for volume, label in map(stored_label, cases))
     if len(drawn := {name for case in cases for name in structures_in(case.row)}) == 1:
         return LabelOrder.of_one_structure(drawn.pop(), labels), "the structures column"
-    return LabelOrder.from_anatomy(labels), "the anatomy"
+    return LabelOrder.from_anatomy(labels, site.complain), "the anatomy"
 
 
 class LabelMaps:
@@ -87,7 +91,7 @@ class LabelMaps:
         self.site, self.splits = site, splits
 
     @cached_property
-    def _orders(self) -> dict[str, LabelOrder]:
+    def orders(self) -> dict[str, LabelOrder]:
         orders = {}
         for part in self.site.parts:
             cases = part.split(self.splits)
@@ -99,8 +103,8 @@ class LabelMaps:
         return orders
 
     def read(self, case: Case) -> tuple[Volume, Tensor]:
-        volume, stored = _stored_label(case)
-        label = self._orders[case.row.origin].apply(stored, volume.path)
+        volume, stored = stored_label(case)
+        label = self.orders[case.row.origin].apply(stored, volume.path)
         label[~np.isin(label, [STRUCTURES[name] for name in structures_in(case.row)])] = 0
         if not label.any():
             raise case.row.error(f"{volume.path} has nothing drawn at this phase. Draw it, or delete the row.")
@@ -125,7 +129,10 @@ class LabelledScans:
 
 
 class CardiacSlices:
-    """Every training slice, preprocessed once."""
+    """Every slice of one split, preprocessed once."""
+
+    patients: Tensor
+    """A number for each slice's patient, once `samples` has been read."""
 
     def __init__(self, scans: LabelledScans, preprocessing: CardiacPreprocessing) -> None:
         self.scans, self.site, self.preprocessing = scans, scans.site, preprocessing
@@ -134,6 +141,8 @@ class CardiacSlices:
     def samples(self) -> Batch:
         self.site.require(self.scans.split)
         images, labels, drawn, notes = [], [], [], Counter[str]()
+        numbers: dict[str, int] = {}
+        patients = []
         for scan in self.scans:
             assert scan.label is not None
             image, label = self.preprocessing.training_slices(
@@ -141,11 +150,13 @@ class CardiacSlices:
             )
             images.append(image)
             labels.append(label)
+            patients += [numbers.setdefault(scan.case.patient, len(numbers))] * len(label)
             drawn.append(_drawn_by_slice(scan, scan.label[0]))
             notes.update([*scan.volume.notes, *scan.volume.flags])
             notes.update(f"{name} is not drawn, and stays out of the loss" for name in STRUCTURES.keys() - scan.drawn)
         for note, count in notes.items():
             log.warning("In %d of %d volumes, %s", count, len(images), note)
+        self.patients = torch.tensor(patients)
         known = torch.cat(drawn)
         return Batch(torch.cat(images), torch.cat(labels), drawn=None if known.all() else known)
 

@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from ..errors import InputError
 from .sites import Case
 from .tables import Row
+
+MAX_FILES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ def files_under(root: Path, skip: str | Path | None = None) -> Iterator[Path]:
     if root.is_file():
         yield root
     skipped = Path(skip).expanduser().resolve() if skip else None
-    seen = set()
+    seen, count = set(), 0
     for folder, subfolders, names in os.walk(root, followlinks=True):
         seen.add(Path(folder).resolve())
         visible = (name for name in subfolders if not name.startswith("."))
@@ -33,6 +36,8 @@ def files_under(root: Path, skip: str | Path | None = None) -> Iterator[Path]:
             n for n in visible if (real := Path(folder, n).resolve()) != skipped and real not in seen
         )
         paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        if (count := count + len(names)) > MAX_FILES:
+            raise InputError(f"{root} is over the limit of {MAX_FILES:,} files. Run its folders one at a time.")
         yield from (path for path in paths if path.is_file())
 
 

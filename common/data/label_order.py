@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import Complain, InputError, refuse
 from .tables import Row, simplified
 
 STRUCTURES = {"lv": 1, "myo": 2, "rv": 3}
@@ -31,7 +31,8 @@ class LabelOrder:
         return ", ".join(f"{stored} = {names[value]}" for stored, value in sorted(self.standard.items()) if value)
 
     def apply(self, label: np.ndarray, path: Path) -> np.ndarray:
-        _require_known(label, self.standard, path)
+        if error := _unknown_value(label, self.standard, path):
+            raise error
         result = np.zeros(label.shape, np.uint8)
         for stored, value in self.standard.items():
             result[label == stored] = value
@@ -62,21 +63,24 @@ class LabelOrder:
         return cls({int(value): STRUCTURES[name] for value in values})
 
     @classmethod
-    def from_anatomy(cls, labels: Iterable[tuple[Path, np.ndarray]]) -> "LabelOrder":
+    def from_anatomy(cls, labels: Iterable[tuple[Path, np.ndarray]], complain: Complain = refuse) -> "LabelOrder":
         """The order that a site's label maps agree on: the myocardium is what rings the LV cavity."""
-        votes = {}
-        for path, label in labels:
-            _require_known(label, STRUCTURES.values(), path)
-            votes[path] = _cavity_and_ring(label)
-        tally = Counter(vote for vote in votes.values() if vote)
-        if not tally:
-            raise InputError(f"No structure rings another in {next(iter(votes))}, so the order is unclear. {_HOW}")
-        (cavity, ring), _ = tally.most_common(1)[0]
+        votes, last = {}, None
+        for last, label in labels:
+            if error := _unknown_value(label, STRUCTURES.values(), last):
+                complain(error)
+            elif vote := _cavity_and_ring(label):
+                votes[last] = vote
+        if not votes:
+            raise InputError(f"No structure rings another in {last} or its site, so the order is unclear. {_HOW}")
+        (cavity, ring), _ = Counter(votes.values()).most_common(1)[0]
         order = cls({cavity: 1, ring: 2, 6 - cavity - ring: 3})
-        if odd := [path for path, vote in votes.items() if vote and vote != (cavity, ring)]:
-            raise InputError(
-                f"{odd[0]} numbers the structures differently from most of its site ({order}); {len(odd)} in all do. "
-                "Renumber them. If the site really is consistent, state its order with label_map."
+        for path in (path for path, vote in votes.items() if vote != (cavity, ring)):
+            complain(
+                InputError(
+                    f"{path} numbers the structures differently from most of its site ({order}). Renumber it. "
+                    "If the site really is consistent, state its order with label_map."
+                )
             )
         return order
 
@@ -90,13 +94,14 @@ def structures_in(row: Row) -> list[str]:
     return [name for name, value in STRUCTURES.items() if value in named or not named]
 
 
-def _require_known(label: np.ndarray, known: Iterable[int], path: Path) -> None:
+def _unknown_value(label: np.ndarray, known: Iterable[int], path: Path) -> InputError | None:
     known = sorted(known)
-    if len(unknown := np.unique(label[~np.isin(label, [0, *known])])):
-        raise InputError(
-            f"{path} holds the label value {unknown[0]:g}, but only 0 and {known} are known. "
-            "Correct the file, or name your values with label_map."
-        )
+    if not len(unknown := np.unique(label[~np.isin(label, [0, *known])])):
+        return None
+    return InputError(
+        f"{path} holds the label value {unknown[0]:g}, but only 0 and {known} are known. "
+        "Correct the file, or name your values with label_map."
+    )
 
 
 def _cavity_and_ring(label: np.ndarray) -> tuple[int, int] | None:

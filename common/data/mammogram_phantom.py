@@ -48,7 +48,7 @@ def write_breast_sites(root: Path, patients: tuple[int, int, int] = (32, 8, 20))
     """A site for each scanner, with so many train, val and test patients."""
     for number, (name, scanner) in enumerate(SCANNERS.items()):
         (root / name).mkdir(parents=True, exist_ok=True)
-        rows = []
+        rows: list[dict[str, str]] = []
         for index, split in enumerate(phantom_splits(patients)):
             patient, grade = f"phantom{index:02}", index % len(GRADES)
             for side in "LR":

@@ -1,13 +1,14 @@
 """A site: its cases, and which patients train, validate and test."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+import posixpath
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import Complain, InputError, refuse
 from .deliveries import delivered_rows, is_delivery
 from .tables import Row, read_table, simplified
 
@@ -20,6 +21,12 @@ _PHASE_NAMES = {
     **dict.fromkeys(("ed", "enddiastole", "enddiastolic", "diastole"), "ED"),
     **dict.fromkeys(("es", "endsystole", "endsystolic", "systole"), "ES"),
 }
+
+
+def split_name(text: object) -> str:
+    if (name := {**_SPLIT_NAMES, "all": "all"}.get(simplified(text))) is None:
+        raise InputError(f"split is {text!r}. Use train, val, test or all.")
+    return name
 
 
 def hashed_split(patient: str) -> str:
@@ -67,6 +74,7 @@ class Site:
     columns: Mapping[str, str] | None = None
     where: Mapping[str, Any] | None = None
     label_map: Mapping[Any, Any] | None = field(default=None, repr=False)
+    complain: Complain = field(default=refuse, repr=False)
 
     @cached_property
     def parts(self) -> list["Site"]:
@@ -116,12 +124,10 @@ class Site:
             for case in part.cases
         ]
 
-    def split(self, names: str | Iterable[str]) -> list[Case]:
+    def split(self, names: str | Sequence[str]) -> list[Case]:
         """The cases of the named splits, or of `all`."""
-        wanted = [simplified(name) for name in ([names] if isinstance(names, str) else names)]
-        if unknown := [name for name in wanted if name not in (*_SPLIT_NAMES, "all")]:
-            raise InputError(f"split is {unknown[0]!r}. Use train, val, test or all.")
-        return [case for case in self.cases if "all" in wanted or case.split in map(_SPLIT_NAMES.get, wanted)]
+        wanted = {split_name(name) for name in (names if isinstance(names, list | tuple) else [names])}
+        return [case for case in self.cases if "all" in wanted or case.split in wanted]
 
     def require(self, split: str) -> list[Case]:
         if not (cases := self.split(split)):
@@ -137,14 +143,14 @@ class Site:
     def _own_cases(self) -> list[Case]:
         table = self.table_path
         if table is not None:
-            rows = read_table(table, self.required, self.columns)
+            rows = read_table(table, self.required, self.columns, self.complain)
         elif is_delivery(self.root):
             rows = delivered_rows(self.root, labelled="label" in self.required)
         else:
             raise InputError(f"{self.root} has no cases.csv. Write one with the columns {','.join(self.required)}.")
         if not rows:
             raise InputError(f"{table} lists no cases. Add a row for each image.")
-        return _assign_splits(_without_repeats(self.selected(rows)), self.root)
+        return _assign_splits(_without_repeats(self.selected(rows), self.complain), self.root, self.complain)
 
     def selected(self, rows: list[Row]) -> list[Row]:
         for column, values in (self.where or {}).items():
@@ -166,35 +172,33 @@ class ListedSite(Site):
         return list(self.listed)
 
 
-def _without_repeats(rows: list[Row]) -> list[Row]:
+def _without_repeats(rows: list[Row], complain: Complain) -> list[Row]:
     """An image listed twice counts once, provided that its rows agree."""
     first: dict[tuple[str, ...], Row] = {}
     for row in rows:
-        earlier = first.setdefault((row["image"].replace("\\", "/") or row["label"] or row.origin, row["frame"]), row)
+        image = row["image"] or row["label"]
+        earlier = first.setdefault(
+            (posixpath.normpath(image.replace("\\", "/")) if image else row.origin, row["frame"]), row
+        )
         for column in ("patient", "split", "label", "phase", "density"):
             if row[column].casefold() != earlier[column].casefold():
-                raise row.error(f"{row['image']} has another {column} in {earlier.origin}. Correct one of them.")
+                complain(row.error(f"{image} has another {column} in {earlier.origin}. Correct one of them."))
     return list(first.values())
 
 
-def _assign_splits(rows: list[Row], root: Path) -> list[Case]:
+def _assign_splits(rows: list[Row], root: Path, complain: Complain) -> list[Case]:
     spelling: dict[str, str] = {}
     stated: dict[str, tuple[str, Row]] = {}
     for row in rows:
-        if not row["patient"]:
-            raise row.error("the patient cell is empty. Fill it in, or delete the row.")
         patient = spelling.setdefault(row["patient"].casefold(), row["patient"])
-        if not row["split"]:
-            continue
         split = _SPLIT_NAMES.get(simplified(row["split"]))
-        if split is None:
-            raise row.error(f"the split is {row['split']!r}. Use train, val or test.")
-        earlier, earlier_row = stated.setdefault(patient, (split, row))
-        if earlier != split:
-            raise row.error(
-                f"patient {patient} is in {split} here but in {earlier} in {earlier_row.origin}. "
-                "Keep each patient in one split."
-            )
+        if not patient:
+            complain(row.error("the patient cell is empty. Fill it in, or delete the row."))
+        elif split is None and row["split"]:
+            complain(row.error(f"the split is {row['split']!r}. Use train, val or test."))
+        elif split and (first := stated.setdefault(patient, (split, row)))[0] != split:
+            problem = f"patient {patient} is in {split} here but in {first[0]} in {first[1].origin}"
+            complain(row.error(f"{problem}. Keep each patient in one split."))
     patients = [spelling[row["patient"].casefold()] for row in rows]
     return [
         Case(patient, stated[patient][0] if patient in stated else hashed_split(patient), root, row)

@@ -11,7 +11,10 @@ from typing import Any
 
 import charset_normalizer
 
-from ..errors import InputError, reading
+from ..errors import Complain, InputError, reading, refuse
+
+MAX_ROWS = 1_100_000  # a full Excel sheet fits
+MAX_BYTES = 300_000_000
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
@@ -39,7 +42,9 @@ class Row:
         return InputError(f"{self.origin}: {problem}")
 
 
-def read_table(path: Path, required: Sequence[str], columns: Mapping[str, str] | None = None) -> list[Row]:
+def read_table(
+    path: Path, required: Sequence[str], columns: Mapping[str, str] | None = None, complain: Complain = refuse
+) -> list[Row]:
     """The rows under the first line that names every required column.
 
     Args:
@@ -51,12 +56,14 @@ def read_table(path: Path, required: Sequence[str], columns: Mapping[str, str] |
     needed += [header for pattern in patterns.values() for header in _PLACEHOLDER.findall(pattern)]
     lacking = needed
     with reading(path, "a table"):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Keep only the columns that are needed.")
         for rows in _readings(path):
             for _, header in islice(rows, _HEADER_SEARCH_ROWS):
                 names = [simplified(cell) for cell in header]
                 absent = [name for name in needed if simplified(name) not in names]
                 if not absent:
-                    return [_with_patterns(row, patterns) for row in _rows(path, names, rows)]
+                    return [_with_patterns(row, patterns) for row in _rows(path, names, rows, complain)]
                 lacking = min(lacking, absent, key=len)
     raise InputError(f"{path} has no column {', '.join(lacking)}. Add it, or name yours with the key `columns`.")
 
@@ -84,15 +91,18 @@ def _shown(cell: Any) -> str:
     return "" if cell.value is None else str(cell.value)
 
 
-def _rows(path: Path, names: list[str], rows: NumberedRows) -> Iterator[Row]:
+def _rows(path: Path, names: list[str], rows: NumberedRows, complain: Complain) -> Iterator[Row]:
     for number, raw in rows:
+        if number > MAX_ROWS:
+            raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split the site.")
         cells = [cell.strip() for cell in raw]
         if not any(cells) or [simplified(cell) for cell in cells] == names:
             continue
         named: dict[str, str] = {}
         row = Row(f"{path}, row {number}", named)
         if any(cells[len(names) :]):
-            raise row.error("there are more cells than headers. Quote a value that holds the separator.")
+            complain(row.error("there are more cells than headers. Quote a value that holds the separator."))
+            continue
         for name, cell in zip(names, cells, strict=False):
             if name and named.setdefault(name, cell) != cell:
                 raise row.error(f"two columns are called {name} and they disagree. Rename one.")

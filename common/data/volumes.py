@@ -10,13 +10,18 @@ import numpy as np
 
 from ..errors import InputError, reading
 from . import itk_volumes
+from .atomic import replacing
 
 SUFFIXES = (".nii.gz", ".nii", *itk_volumes.SUFFIXES)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-MAX_VOXELS = 10**9
+MAX_VOXELS = 500_000_000
+MAX_FRAMES = 1000
+MAX_SLICES = 1000
+MAX_WIDTH_MM = 1500
 
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 _GRID_TOLERANCE_VOXELS = 0.1
+_LEAST_PIXEL_MM = 0.1
 
 
 def stem(path: Path) -> str:
@@ -56,6 +61,7 @@ class Volume:
         slice_axis = self._find_slice_axis()
         self.axes = (slice_axis, *(axis for axis in range(3) if axis != slice_axis))
         """The stored axes that are slices, rows and columns."""
+        self._require_cardiac_scale()
         if (self._stored_spacing == 1).all():
             self.flags.append("the header says 1 mm in every direction, so its spacing was probably lost")
 
@@ -103,8 +109,8 @@ class Volume:
         header = self.nifti.header.copy()
         header.set_data_dtype(array.dtype)
         header["cal_min"] = header["cal_max"] = 0
-        path.parent.mkdir(parents=True, exist_ok=True)
-        nib.save(type(self.nifti)(stored, None, header), path)
+        with replacing(path) as partial:
+            nib.save(type(self.nifti)(stored, None, header), partial)
 
     def require_grid_of(self, image: "Volume") -> None:
         if self.shape != image.shape:
@@ -118,6 +124,19 @@ class Volume:
         raise InputError(
             f"{self.path} and {image.path} are on different grids ({difference}). Resample the label onto the image."
         )
+
+    def _require_cardiac_scale(self) -> None:
+        width = max(self.shape[axis] * self._stored_spacing[axis] for axis in self.axes[1:])
+        sizes = {
+            "frames": (self.frame_count, MAX_FRAMES),
+            "slices": (self.shape[self.axes[0]], MAX_SLICES),
+            "mm of field of view": (width, MAX_WIDTH_MM),
+        }
+        for unit, (size, limit) in sizes.items():
+            if not size <= limit:
+                raise InputError(f"{self.path} has {size:.0f} {unit}, over the limit of {limit}. Check its header.")
+        if min(self.spacing[1:]) < _LEAST_PIXEL_MM:
+            raise InputError(f"{self.path} has pixels of {min(self.spacing[1:]):.2g} mm. Correct its header's units.")
 
     @cached_property
     def _corners(self) -> np.ndarray:

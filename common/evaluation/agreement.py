@@ -15,6 +15,14 @@ def confusion(true: ArrayLike, predicted: ArrayLike) -> np.ndarray:
     return np.bincount(pairs, minlength=GRADE_COUNT**2).reshape(GRADE_COUNT, GRADE_COUNT)
 
 
+def confusion_by_patient(true: ArrayLike, predicted: ArrayLike, patients: Sequence[Hashable]) -> np.ndarray:
+    """(patients, 4, 4), in the sorted order of the patients."""
+    _, index = np.unique(np.asarray(patients), return_inverse=True)
+    each = np.zeros((index.max() + 1, GRADE_COUNT, GRADE_COUNT))
+    np.add.at(each, (index, np.asarray(true), np.asarray(predicted)), 1)
+    return each
+
+
 def linear_kappa(counts: np.ndarray) -> np.ndarray:
     """Cohen's linearly weighted kappa of confusion matrices (..., 4, 4).
 
@@ -31,9 +39,7 @@ def kappa_interval(
     true: Sequence[int], predicted: Sequence[int], patients: Sequence[Hashable], draws: int = 2000
 ) -> tuple[float, float] | None:
     """The 95 % percentile bootstrap interval. It draws patients, since one patient's studies are not independent."""
-    _, index = np.unique(np.asarray(patients), return_inverse=True)
-    each = np.zeros((index.max() + 1, GRADE_COUNT, GRADE_COUNT))
-    np.add.at(each, (index, true, predicted), 1)
+    each = confusion_by_patient(true, predicted, patients)
     # Patients with the same counts are interchangeable, which keeps this small for any size of site.
     kinds, sizes = np.unique(each, axis=0, return_counts=True)
     drawn = np.random.default_rng(0).multinomial(len(each), sizes / len(each), draws)

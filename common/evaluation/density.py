@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..data.breast import GRADES, HISTOGRAM_BINS, Study
 from . import agreement
+from .noninferiority import PairedSummary
 from .scorer import Scorer
 
 _FIRST_DENSE = GRADES.index("C")
@@ -60,6 +61,13 @@ class DensityScorer(Scorer):
             "accuracy": float(np.mean(probabilities.argmax(1) == true)),
             "loss": float(-np.log(probabilities[np.arange(len(true)), true].clip(1e-12)).mean()),
         }
+
+    def gains_over(self, old: "DensityScorer") -> dict[str, PairedSummary | None]:
+        return {"kappa": PairedSummary.of_kappas(old._confusion_by_patient(), self._confusion_by_patient())}
+
+    def _confusion_by_patient(self) -> np.ndarray:
+        probabilities, true = self._arrays()
+        return agreement.confusion_by_patient(true, probabilities.argmax(1), [row["patient"] for row in self.rows])
 
     def summary(self) -> dict[str, Any]:
         probabilities, true = self._arrays()

@@ -48,3 +48,12 @@ def bland_altman(pairs: Pairs) -> dict[str, Any]:
         "bias": bias,
         "limits_of_agreement": None if spread is None else [bias - spread, bias + spread],
     }
+
+
+def ejection_errors(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """The mean absolute error in the LV ejection fraction, for each patient whose labels give one."""
+    patients: dict[str, list[Mapping[str, Any]]] = {}
+    for row in rows:
+        patients.setdefault(row["patient"], []).append(row)
+    pairs = {patient: paired_figures(own).get("lv_ef_percent") for patient, own in patients.items()}
+    return {patient: bland_altman(found)["mean_absolute_error"] for patient, found in pairs.items() if found}

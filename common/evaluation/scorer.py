@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from statistics import fmean
 from typing import Any
 
+from .noninferiority import PairedSummary
+
 
 class Scorer(ABC):
     matrix_scores: tuple[tuple[str, bool], ...]
@@ -28,6 +30,10 @@ class Scorer(ABC):
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """Aggregates only, fit to leave the site."""
+
+    @abstractmethod
+    def gains_over(self, old: Any) -> dict[str, PairedSummary | None]:
+        """The paired differences from another model's scorer on the same cases."""
 
     def by_patient(self) -> dict[str, float]:
         values: dict[str, list[float]] = {}

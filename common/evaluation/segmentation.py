@@ -14,7 +14,8 @@ from ..data.cardiac import Scan
 from ..data.cardiac_preprocessing import centre_of, window
 from ..data.label_order import STRUCTURES
 from ..inference.heart import Segmentation
-from .function import bland_altman, paired_figures
+from .function import bland_altman, ejection_errors, paired_figures
+from .noninferiority import PairedSummary
 from .scorer import Scorer
 
 _PREVIEW_MM = 170
@@ -41,19 +42,18 @@ class Preview:
 
     image: np.ndarray
     predicted: np.ndarray
-    true: np.ndarray | None = None
+    true: np.ndarray
 
     @classmethod
-    def of(cls, image: Tensor, predicted: Tensor, true: Tensor | None, pixel_mm: float) -> "Preview":
-        heart = true if true is not None and true.any() else predicted
-        filled = heart.flatten(1).any(1).nonzero().flatten().tolist() or list(range(len(heart)))
+    def of(cls, image: Tensor, predicted: Tensor, true: Tensor, pixel_mm: float) -> "Preview":
+        filled = true.flatten(1).any(1).nonzero().flatten().tolist()
         chosen = [filled[round(share * (len(filled) - 1))] for share in (0.1, 0.5, 0.9)]
-        centre, size = centre_of(heart), round(_PREVIEW_MM / pixel_mm)
+        centre, size = centre_of(true), round(_PREVIEW_MM / pixel_mm)
 
         def cut(volume: Tensor) -> np.ndarray:
             return window(volume[chosen], centre, size).numpy()
 
-        return cls(cut(image - image.min()), cut(predicted), None if true is None else cut(true))
+        return cls(cut(image - image.min()), cut(predicted), cut(true))
 
 
 class SegmentationScorer(Scorer):
@@ -104,6 +104,16 @@ class SegmentationScorer(Scorer):
         summary["missed_structures"] = sum(row["missed"] for row in self.rows)
         summary["flagged_volumes"] = sum(bool(row["qc"]) for row in self.rows)
         return {**summary, "function": {name: bland_altman(pairs) for name, pairs in paired_figures(self.rows).items()}}
+
+    def gains_over(self, old: "SegmentationScorer") -> dict[str, PairedSummary | None]:
+        """In points of Dice, and in points of absolute error in the LV ejection fraction."""
+        new_dice, old_dice = self.by_patient(), old.by_patient()
+        new_errors, old_errors = (ejection_errors(scorer.rows) for scorer in (self, old))
+        ejection = [old_errors[patient] - error for patient, error in new_errors.items()]
+        return {
+            "dice": PairedSummary.of_gains([100 * (dice - old_dice[patient]) for patient, dice in new_dice.items()]),
+            "lv_ef_error": PairedSummary.of_gains(ejection) if ejection else None,
+        }
 
     def _mean(self, column: str) -> float | None:
         """None for a structure that was never drawn."""

@@ -10,6 +10,7 @@ import nibabel as nib
 
 from ..clinical.study import MeasuredStudy
 from ..clinical.volumetry import Function
+from ..data.atomic import replacing
 from ..data.cardiac import Scan
 from ..data.cardiac_inputs import CardiacStudy
 from ..data.cine.assembly import CineVolume
@@ -56,8 +57,7 @@ class CardiacWriter(Writer):
                 for frame, volumes in enumerate(measured.curve)
             ]
         page = self.names.claim(f"patients/{safe_name(case.patient)}")
-        (self.output / "patients").mkdir(exist_ok=True)
-        write_report(self.output, case.patient, patients.study_sections(measured, self.rows[-1]), self.synthetic, page)
+        write_report(self.output, case.patient, patients.study_sections(measured, self.rows[-1]), self.notice, page)
         self._pages.append(f"{page}.html")
 
     def fail(self, failed: Failed) -> None:
@@ -67,7 +67,7 @@ class CardiacWriter(Writer):
     def close(self) -> None:
         write_csv(self.output / "measurements.csv", self.rows, COLUMNS)
         write_csv(self.output / "volume_curves.csv", self._curves, CURVE_COLUMNS)
-        write_report(self.output, "Cardiac measurements", [patients.overview(self.rows, self._pages)], self.synthetic)
+        write_report(self.output, "Cardiac measurements", [patients.overview(self.rows, self._pages)], self.notice)
 
     def _write_mask(self, scan: Scan, segmentation: Segmentation) -> str:
         from_dicom = isinstance(scan.volume, CineVolume)
@@ -79,7 +79,8 @@ class CardiacWriter(Writer):
                 log.info("%s: %s", scan.volume.path, note)
         scan.volume.save_like(segmentation.masks.numpy(), self.output / f"{name}_seg.nii.gz")
         if from_dicom:
-            nib.save(scan.volume.nifti, self.output / f"{name}.nii.gz")
+            with replacing(self.output / f"{name}.nii.gz") as partial:
+                nib.save(scan.volume.nifti, partial)
         return f"{name}_seg.nii.gz"
 
     def _write_dicom(self, cine: CineVolume, measured: MeasuredStudy, folder: Path) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.files import Failed, OutputNames
+from ..reports.page import notice
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ class Writer(ABC):
         self.dicom = dicom
 
     def open(self, output: Path, model_hash: str, synthetic: bool) -> None:
-        self.output, self.model_hash, self.synthetic = output, model_hash, synthetic
+        self.output, self.model_hash, self.notice = output, model_hash, notice(synthetic)
 
     def reset(self) -> None:
         self.rows: list[dict[str, Any]] = []

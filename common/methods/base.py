@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ..data.batch import Batch
     from ..data.loader import Batches
     from ..state.folder import Draft, ModelFolder
-    from ..training.engine import SeededTrainer
+    from ..training.checkpoints import Checkpoints
+    from ..training.engine import Progress
     from ..training.hardware import Hardware
 
 
@@ -23,27 +24,38 @@ class Step:
     """One site's turn."""
 
     site_name: str
-    network: nn.Module
     batches: Batches
-    hardware: Hardware
-    parent: ModelFolder | None
-    """The folder that this step continues; None at the first site."""
     draft: Draft
     """Takes the state that the next site needs."""
     log_dir: Path
-    methods: Sequence[Method] = ()
-    until_trained: ExitStack = field(default_factory=ExitStack)
-    """Closed when training ends: the place for a module hook's handle."""
-    trainers: dict[str, SeededTrainer] = field(default_factory=dict)
-    """Every trainer that ran, for the report."""
+    checkpoints: Checkpoints
+    progress: dict[str, Progress] = field(default_factory=dict)
+    """Of every trainer that ran, for the report."""
     findings: dict[str, float] = field(default_factory=dict)
     """Figures about the step, for the report."""
+    remarks: dict[str, Any] = field(default_factory=dict)
+    """Entries for the step in the lineage. They leave the site."""
+
+    @property
+    def parent(self) -> ModelFolder | None:
+        """The folder that this step continues; None at the first site."""
+        return self.draft.parent
+
+
+@dataclass(kw_only=True)
+class NetworkStep(Step):
+    """A turn that trains the segmenter or the classifier."""
+
+    network: nn.Module
+    hardware: Hardware
+    methods: Sequence[Method]
+    until_trained: ExitStack = field(default_factory=ExitStack)
+    """Closed when training ends: the place for a module hook's handle."""
 
     @property
     def number(self) -> int:
         """How many steps have trained the network, this one included."""
-        earlier = self.parent.lineage.steps if self.parent else []
-        return 1 + sum(step["trained"] == self.draft.lineage.model for step in earlier)
+        return 1 + sum(step["trained"] == self.draft.lineage.model for step in self.draft.lineage.steps)
 
 
 class Method:
@@ -52,10 +64,10 @@ class Method:
     idle_at_first_site = False
     """True if the first site's weights are the same without this method. An experiment then trains them once."""
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: NetworkStep) -> None:
         """`step.network` is the parent's, untouched by any method: the time to copy or measure it."""
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         """Add hooks to the network, or freeze parts of it."""
 
     def extra_batches(self, batch: Batch) -> list[Batch]:
@@ -78,8 +90,15 @@ class Method:
     def after_update(self) -> None:
         """The optimiser has moved the weights."""
 
-    def after_training(self, step: Step) -> None:
+    def state_dict(self) -> dict[str, Any]:
+        """What the method gathers during training, for a checkpoint. All before training is run again on resuming."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take back what `state_dict` gave."""
+
+    def after_training(self, step: NetworkStep) -> None:
         """Change the weights for the last time."""
 
-    def hand_over(self, step: Step) -> None:
+    def hand_over(self, step: NetworkStep) -> None:
         """The weights are final. Put state into `step.draft`."""

@@ -1,13 +1,13 @@
 """Only batch norm's scale and shift learn (Gupta et al., after Karani et al., 2018)."""
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 from .frozen_statistics import batch_norms
 
 
 class BatchNormOnly(Method):
     idle_at_first_site = True
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         if step.parent:
             step.network.requires_grad_(False)
             for layer in batch_norms(step.network):

@@ -5,7 +5,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 
 class Distillation(Method):
@@ -17,7 +17,7 @@ class Distillation(Method):
         self.weight, self.temperature = weight, temperature
         self._teacher: nn.Module | None = None
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: NetworkStep) -> None:
         self._hardware = step.hardware
         if step.parent:
             self._teacher = deepcopy(step.network).eval()

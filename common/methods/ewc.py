@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..data.batch import Batch
 from ..losses.partial_labels import merge_undrawn
-from .base import Step
+from .base import NetworkStep
 from .importance import ImportancePenalty
 
 
@@ -50,5 +50,5 @@ class ElasticWeightConsolidation(ImportancePenalty):
         super().__init__(strength)
         self.samples = samples
 
-    def site_importance(self, step: Step) -> dict[str, Tensor]:
+    def site_importance(self, step: NetworkStep) -> dict[str, Tensor]:
         return empirical_fisher(step.network, step.batches.plain(self.samples), step.hardware.autocast)

@@ -3,7 +3,7 @@
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 
 def batch_norms(network: nn.Module) -> list[_BatchNorm]:
@@ -19,6 +19,6 @@ class FrozenStatistics(Method):
 
     idle_at_first_site = True
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         for layer in batch_norms(step.network) if step.parent else ():
             step.until_trained.enter_context(layer.register_forward_pre_hook(_use_stored_statistics))

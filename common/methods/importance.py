@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 
 class ImportancePenalty(Method, ABC):
@@ -23,9 +23,9 @@ class ImportancePenalty(Method, ABC):
         self.strength = strength
 
     @abstractmethod
-    def site_importance(self, step: Step) -> dict[str, Tensor]: ...
+    def site_importance(self, step: NetworkStep) -> dict[str, Tensor]: ...
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         self._weights = dict(step.network.named_parameters())
         self._anchors = {name: weight.detach().clone() for name, weight in self._weights.items()}
         stored = step.parent.tensors(self.file) if step.parent else {}
@@ -41,7 +41,7 @@ class ImportancePenalty(Method, ABC):
             gradients = [gradient for n in names if (gradient := self._weights[n].grad) is not None]
             torch._foreach_addcmul_(gradients, [self._stored[n] for n in names], moved, value=self.strength)
 
-    def hand_over(self, step: Step) -> None:
+    def hand_over(self, step: NetworkStep) -> None:
         own = self.site_importance(step)
         mean = sum(float(value.sum()) for value in own.values()) / sum(value.numel() for value in own.values())
         step.draft.put(

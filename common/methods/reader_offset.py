@@ -5,7 +5,7 @@ from monai.networks import eval_mode
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 _LARGEST_SLOPE = 5.0
 
@@ -34,7 +34,7 @@ class ReaderOffset(Method):
         self.share = share
         self._offset: Tensor | None = None
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: NetworkStep) -> None:
         if step.parent is None:
             return
         with eval_mode(step.network), step.hardware.autocast():

@@ -10,7 +10,7 @@ from ..data.batch import Batch
 from ..networks.pix2pix import Pix2PixGenerator
 from ..state.style_bank import load_styles
 from ..training.generator_trainer import GeneratorTrainer
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class StyleReplay(Method):
         self.generator_trainer, self.weight = generator_trainer, weight
         self._styles: list[Pix2PixGenerator] = []
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: NetworkStep) -> None:
         self._hardware = step.hardware
         if step.parent:
             self._styles = list(load_styles(step.parent, self.generator_trainer.generator).values())
@@ -48,9 +48,7 @@ class StyleReplay(Method):
     def extra_batches(self, batch: Batch) -> list[Batch]:
         return [replace(batch, image=self.paint(batch.label), weight=self.weight)] if self._styles else []
 
-    def hand_over(self, step: Step) -> None:
-        if not len(self.generator_trainer.batches.samples):
-            log.warning("No slice has every structure drawn, so %s gets no style and is not replayed", step.site_name)
-            return
-        self.generator_trainer.learn_site(step.draft, step.site_name, step.log_dir)
-        step.trainers["generator"] = self.generator_trainer
+    def hand_over(self, step: NetworkStep) -> None:
+        if withheld := self.generator_trainer.learn_site(step):
+            step.remarks["generator_withheld"] = withheld
+            log.warning("%s The segmenter is handed over without it.", withheld)

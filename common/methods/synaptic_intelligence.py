@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .base import Step
+from .base import NetworkStep
 from .importance import ImportancePenalty
 
 
@@ -21,7 +21,7 @@ class SynapticIntelligence(ImportancePenalty):
         super().__init__(strength)
         self.damping = damping
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         super().before_training(step)
         self._contribution = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
 
@@ -38,8 +38,15 @@ class SynapticIntelligence(ImportancePenalty):
         for name, (weight, gradient) in self._before.items():
             self._contribution[name].addcmul_(gradient, weight - self._weights[name])
 
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._contribution
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for name, contribution in state.items():
+            self._contribution[name].copy_(contribution)
+
     @torch.no_grad()
-    def site_importance(self, step: Step) -> dict[str, Tensor]:
+    def site_importance(self, step: NetworkStep) -> dict[str, Tensor]:
         return {
             name: contribution.clamp_min(0) / ((self._weights[name] - self._anchors[name]).square() + self.damping)
             for name, contribution in self._contribution.items()

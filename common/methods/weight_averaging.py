@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import torch
 
-from .base import Method, Step
+from .base import Method, NetworkStep
 
 
 class WeightAveraging(Method):
@@ -19,11 +19,11 @@ class WeightAveraging(Method):
     def __init__(self, share: float | None = None) -> None:
         self.share = share
 
-    def prepare(self, step: Step) -> None:
+    def prepare(self, step: NetworkStep) -> None:
         self._old = deepcopy(step.network.state_dict()) if step.parent else {}
 
     @torch.no_grad()
-    def after_training(self, step: Step) -> None:
+    def after_training(self, step: NetworkStep) -> None:
         share = 1 / step.number if self.share is None else self.share
         new = step.network.state_dict()
         for name, old in self._old.items():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..losses.whitening import pair_variance, sensitive_entries, standardised_covariance, whitening_loss
-from .base import Method, Step
+from .base import Method, NetworkStep
 from .style_replay import StyleReplay
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class FeatureWhitening(Method):
         self.masks: dict[int, Tensor] = {}
         self._features: dict[int, Tensor] = {}
 
-    def before_training(self, step: Step) -> None:
+    def before_training(self, step: NetworkStep) -> None:
         replay = next((method for method in step.methods if isinstance(method, StyleReplay)), None)
         if replay is None:
             raise InputError("method: whitening compares images with replayed ones. Use style_replay+whitening.")
@@ -70,7 +70,7 @@ class FeatureWhitening(Method):
     def _keep(self, layer: int, module: nn.Module, inputs: object, features: Tensor) -> None:
         self._features[layer] = features
 
-    def _variances(self, step: Step, replay: StyleReplay) -> dict[int, Tensor]:
+    def _variances(self, step: NetworkStep, replay: StyleReplay) -> dict[int, Tensor]:
         found: dict[int, list[Tensor]] = {}
         with eval_mode(step.network):
             for batch in step.batches.draw(-(-self.pairs // step.batches.batch_size)):

@@ -6,7 +6,8 @@ import torch
 from monai.networks.nets import ResNet
 from torch import Tensor, nn
 
-from ..errors import InputError, reading
+from ..errors import InputError
+from .weights import read_weights
 
 _BLOCKS = {
     10: ("basic", [1, 1, 1, 1]),
@@ -70,7 +71,6 @@ def load_pretrained(network: nn.Module, source: str | Path) -> None:
     if str(source).lower() == "none":
         return
     from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
 
     path = Path(source).expanduser()
     if not path.exists() and path.suffix not in (".safetensors", ".pt", ".pth", ".bin"):
@@ -81,8 +81,7 @@ def load_pretrained(network: nn.Module, source: str | Path) -> None:
                 f"pretrained: {source} cannot be fetched from the Hugging Face hub ({type(error).__name__}). "
                 "Without a network, download its model.safetensors elsewhere and pass that file as --pretrained."
             ) from error
-    with reading(path, "pretrained weights"):
-        weights = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    weights = read_weights(path)
     own = network.state_dict()
     wanted = [name for name in own if not name.startswith("fc.") and not name.endswith("num_batches_tracked")]
     fitting = {name: weights[name] for name in wanted if name in weights and weights[name].shape == own[name].shape}

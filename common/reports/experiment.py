@@ -10,12 +10,12 @@ from .page import Picture, Section, shown
 from .training import learning_curves
 
 # Title, factor, number format, and whether higher is better.
-_SCORES = {
+SCORES = {
     "dice": ("Dice (%)", 100, ".1f", True),
     "hd95_mm": ("HD95 (mm)", 1, ".1f", False),
     "kappa": ("Linear kappa", 1, ".2f", True),
 }
-_METRICS = {
+METRICS = {
     "final_mean": "Final mean",
     "final_unseen_mean": "Unseen",
     "forgetting_points": "Forgetting (points)",
@@ -41,15 +41,15 @@ def _title(run: Mapping[str, Any]) -> str:
     return f"{run['method']}, seed {run['seed']}"
 
 
-def _metric(run: Mapping[str, Any], score: str, metric: str) -> str:
-    value, (_, factor, _, _) = run["metrics"][score][metric], _SCORES[score]
+def metric_text(metrics: Mapping[str, Any], score: str, metric: str) -> str:
+    value, (_, factor, _, _) = metrics[metric], SCORES[score]
     return "n/a" if value is None else f"{value * (1 if metric == 'forgetting_points' else factor):.2f}"
 
 
 def sections(results: Mapping[str, Any]) -> list[Section]:
     runs, found = results["runs"], []
     for score in runs[0]["matrices"]:
-        title, factor, number_format, higher = _SCORES[score]
+        title, factor, number_format, higher = SCORES[score]
         matrices = factor * np.array([run["matrices"][score] for run in runs], dtype=float)
         limits = (np.nanmin(matrices), np.nanmax(matrices)) if np.isfinite(matrices).any() else None
         axes = ("trained up to", "tested on")
@@ -60,8 +60,10 @@ def sections(results: Mapping[str, Any]) -> list[Section]:
             )
             for run, matrix in zip(runs, matrices, strict=True)
         ]
-        table = [["Method", *_METRICS.values()]]
-        table += [[_title(run), *(_metric(run, score, metric) for metric in _METRICS)] for run in runs]
+        table = [["Method", *METRICS.values()]]
+        table += [
+            [_title(run), *(metric_text(run["metrics"][score], score, metric) for metric in METRICS)] for run in runs
+        ]
         found.append(Section(f"{title} on {results['split']} patients", _EXPLANATION, table, pictures))
     if tests := results["comparisons"]:
         table = [["Seed", "Site", "First", "Second", "First's mean", "Second's mean", "p"]]
@@ -81,12 +83,14 @@ def as_text(results: Mapping[str, Any]) -> str:
     lines = ["", "The data is synthetic."] if results["synthetic"] else []
     for run in results["runs"]:
         score, matrix = next(iter(run["matrices"].items()))
-        title, factor, number_format, _ = _SCORES[score]
+        title, factor, number_format, _ = SCORES[score]
         table = [["trained up to", *columns]] + [
             [site, *(shown(value) if value is None else format(factor * value, number_format) for value in row)]
             for site, row in zip(results["sites"], matrix, strict=True)
         ]
         lines += ["", f"{title}: {_title(run)}", *("".join(cell.rjust(width) for cell in row) for row in table)]
-        mean, forgetting = (_metric(run, score, metric) for metric in ("final_mean", "forgetting_points"))
+        mean, forgetting = (
+            metric_text(run["metrics"][score], score, metric) for metric in ("final_mean", "forgetting_points")
+        )
         lines.append(f"Final mean {mean}, forgetting {forgetting} points")
     return "\n".join([*lines, ""])

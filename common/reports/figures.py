@@ -37,7 +37,7 @@ def heat_map(
     low, high = limits or (None, None)
     image = axes.imshow(cells, cmap="Blues" if higher_is_better else "Blues_r", vmin=low, vmax=high, aspect="auto")
     for (row, column), value in np.ndenumerate(cells):
-        dark = np.isfinite(value) and (image.norm(value) > 0.55 if higher_is_better else image.norm(value) < 0.45)
+        dark = np.isfinite(value) and sum(image.to_rgba(np.array([value]))[0, :3]) < 1.7
         text = format(value, number_format) if np.isfinite(value) else "n/a"
         axes.text(column, row, text, ha="center", va="center", color="white" if dark else "black")
     axes.set_xticks(range(len(columns)), map(literal, columns), rotation=20, ha="right", rotation_mode="anchor")

@@ -10,6 +10,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 from matplotlib.figure import Figure
 
+from ..data.atomic import write_bytes
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -47,10 +49,17 @@ def shown(value: Any) -> str:
     return "undefined" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
-def write_report(folder: Path, title: str, sections: Sequence[Section], synthetic: bool, name: str = "report") -> Path:
+def notice(synthetic: bool) -> str:
+    """For the top of a report that shows cases."""
+    if synthetic:
+        return "The data is synthetic: drawn phantoms, not patients. These figures say nothing about real scans."
+    return "This report may show patients. It stays on site."
+
+
+def write_report(folder: Path, title: str, sections: Sequence[Section], notice: str, name: str = "report") -> Path:
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
     environment.filters["shown"] = shown
     path = folder / f"{name}.html"
-    page = environment.get_template("page.html").render(title=title, sections=sections, synthetic=synthetic)
-    path.write_text(page, encoding="utf-8")
+    page = environment.get_template("page.html").render(title=title, sections=sections, notice=notice)
+    write_bytes(path, page.encode(errors="replace"))
     return path

@@ -15,6 +15,7 @@ from . import figures
 from .page import Picture, Section
 from .patients import FIGURE_TITLES
 
+PAIRED_TITLES = {"dice": "Dice (points)", "lv_ef_error": "LV ejection fraction error (points)", "kappa": "Linear kappa"}
 _DENSITY_SCORES = {
     "accuracy": "Accuracy",
     "bias_grades": "Bias (grades)",
@@ -23,6 +24,14 @@ _DENSITY_SCORES = {
     "dense_specificity": "Specificity, dense",
     "calibration_error": "Calibration error",
 }
+
+
+def paired_section(scores: Mapping[str, Any]) -> Section:
+    table: list[list[Any]] = [["Score", "Patients", "Gain", "Standard error"]]
+    for name, found in scores["paired"].items():
+        table.append([PAIRED_TITLES[name], *((found or {}).get(key) for key in ("patients", "gain", "standard_error"))])
+    text = "Paired over patients. A positive gain means that this model is better."
+    return Section(f"Against model {scores['baseline']['model'][:12]}", text, table)
 
 
 @singledispatch
@@ -81,7 +90,7 @@ def _function(scorer: SegmentationScorer, summary: Mapping[str, Any]) -> list[Se
 def _density(scorer: DensityScorer, subject: str) -> list[Section]:
     summary = scorer.summary()
     interval = summary["kappa_interval"]
-    table = [
+    table: list[list[Any]] = [
         ["Linear kappa", "95 % interval", *_DENSITY_SCORES.values()],
         [summary["kappa"], interval and "{:.2f} to {:.2f}".format(*interval), *map(summary.get, _DENSITY_SCORES)],
     ]

@@ -1,14 +1,20 @@
 """The sections of a training report that every bundle has."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
 from ..state.lineage import Lineage
-from ..training.engine import SeededTrainer
+from ..training.engine import Progress
 from ..training.generator_trainer import GeneratorTrainer
 from . import figures
 from .page import Picture, Section
+
+_PAINTED = {
+    "from_training_labels": "Painted from training label maps",
+    "from_held_out_labels": "Painted from val label maps",
+}
 
 History = Sequence[Mapping[str, float]]
 
@@ -27,18 +33,32 @@ def learning_curves(histories: Mapping[str, History]) -> list[Picture]:
     ]
 
 
-def sections(lineage: Lineage, trainers: Mapping[str, SeededTrainer], findings: Mapping[str, float]) -> list[Section]:
-    steps = [
-        [number, step["site"], step["trained"], step["method"], *step["counts"]["train"].values()]
-        for number, step in enumerate(lineage.steps, start=1)
-    ]
-    header = ["Step", "Site", "Trained", "Method", "Train patients", "Train images"]
-    speeds = [[f"Images per second, {name}", round(trainer.samples_per_second)] for name, trainer in trainers.items()]
+def sections(lineage: Lineage, trainers: Mapping[str, Progress], findings: Mapping[str, float]) -> list[Section]:
+    steps: list[list[Any]] = [["Step", "Site", "Trained", "Method", "Train patients", "Train images"]]
+    for number, step in enumerate(lineage.steps, start=1):
+        counts = [step["counts"]["train"][key] if "counts" in step else "" for key in ("patients", "images")]
+        steps.append([number, step["site"], step["trained"], step["method"], *counts])
+    speeds = [[f"Images per second, {name}", round(trainer.images_per_second)] for name, trainer in trainers.items()]
     return [
-        Section("Lineage", f"Model {lineage.hash}", [header, *steps]),
+        Section("Lineage", f"Model {lineage.hash}", steps),
         Section("This step", table=[["Figure", "Value"], *findings.items(), *speeds]),
+        *_audit(lineage.steps[-1]),
         Section("Learning curves", pictures=learning_curves({name: t.history for name, t in trainers.items()})),
     ]
+
+
+def _audit(step: Mapping[str, Any]) -> list[Section]:
+    text, table = step.get("generator_withheld", "The generator is handed over."), []
+    if audit := step.get("audit"):
+        table = [["Slices", "Median likeness to the nearest training slice", "Largest", "Share of copies"]]
+        kinds = {"real": f"Real: {audit['reference']}", **_PAINTED}
+        table += [[title, *audit[kind].values()] for kind, title in kinds.items() if kind in audit]
+        if test := audit["discriminator"]:
+            text += (
+                f" The discriminator tells training from val patients with an AUC of {test['auc']} (p = {test['p']})"
+            )
+            text += ", so it stays on site." if test["tells_patients"] else "."
+    return [Section("Privacy audit", text, table)] if audit or "generator_withheld" in step else []
 
 
 @torch.no_grad()

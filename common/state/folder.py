@@ -3,7 +3,6 @@
 import hashlib
 import io
 import shutil
-import uuid
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..data.atomic import write_bytes
 from ..data.files import checksum
-from ..errors import InputError, reading
+from ..errors import Diverged, InputError, reading
 from .lineage import Lineage, library_versions
 
 LINEAGE = "lineage.json"
@@ -45,14 +45,14 @@ class ModelFolder:
                 f"model_dir {self.path} holds a {self.lineage.model}, not a {model}. Use the bundle that trained it."
             )
 
-    def tensors(self, name: str, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    def tensors(self, name: str) -> dict[str, Tensor]:
         if name not in self.lineage.files:
             raise InputError(
                 f"model_dir {self.path} has no {name}, which this method needs from the earlier sites. "
                 "Use the method that trained the folder, or default or finetune, which need no stored state."
             )
         with reading(self.path / name, "tensors"):
-            return torch.load(self.path / name, map_location=device, weights_only=True)
+            return {key: t.detach() for key, t in torch.load(self.path / name, "cpu", weights_only=True).items()}
 
     def load(self, network: nn.Module, name: str = WEIGHTS) -> None:
         try:
@@ -81,28 +81,31 @@ class Draft:
 
     def put(self, name: str, tensors: Mapping[str, Tensor]) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise InputError(f"Training diverged: {name} is not finite. Lower learning_rate, and run again.")
+            raise Diverged(f"Training diverged: {name} is not finite. Lower learning_rate, and run again.")
         buffer = io.BytesIO()
         # Cloning leaves behind whatever else shared a tensor's storage.
         plain = {key: t.detach().cpu().clone(memory_format=torch.contiguous_format) for key, t in tensors.items()}
         torch.save(plain, buffer)
         self._new_files[name] = buffer.getvalue()
 
-    def write(self, path: Path, step: Mapping[str, Any]) -> None:
-        """Add `step` to the lineage and write the folder, which appears whole or not at all."""
+    def close(self, step: Mapping[str, Any]) -> None:
+        """Add `step` to the lineage, with the checksum of every file."""
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in self._new_files.items()}
         files = {**self.lineage.files, **checksums}
         parent = self.parent.lineage.hash if self.parent else None
         self.lineage.steps.append({**step, "versions": library_versions(), "parent": parent, "files": files})
-        staging = path.with_name(f".{path.name}-{uuid.uuid4().hex}")
-        staging.mkdir(parents=True)
+
+    def write(self, path: Path) -> None:
+        """The folder appears whole or not at all. The caller keeps other runs out of the folder above it."""
+        staging = path.with_name(f".{path.name}-unfinished")
+        shutil.rmtree(staging, ignore_errors=True)
         try:
-            for name in files:
-                if name in self._new_files:
-                    (staging / name).write_bytes(self._new_files[name])
-                elif self.parent:
-                    shutil.copyfile(self.parent.path / name, staging / name)
-            (staging / LINEAGE).write_text(self.lineage.to_json(), encoding="utf-8")
+            for name in self.lineage.files:
+                inherited = name not in self._new_files and self.parent
+                write_bytes(
+                    staging / name, (inherited.path / name).read_bytes() if inherited else self._new_files[name]
+                )
+            write_bytes(staging / LINEAGE, self.lineage.to_json().encode())
             staging.rename(path)  # fails rather than replace a folder that holds anything
         finally:
             shutil.rmtree(staging, ignore_errors=True)

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from .. import __version__
-from ..errors import InputError, reading
+from ..errors import InputError
+from .schemas import LINEAGE, read_json
 
 FORMAT_VERSION = 1
 
@@ -47,16 +48,8 @@ class Lineage:
 
     @classmethod
     def read(cls, path: Path) -> "Lineage":
-        with reading(path, "a lineage"):
-            content = json.loads(path.read_bytes())
-            if (version := content.pop("format_version")) != FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade it."
-                )
-            recorded = content.pop("hash")
-            lineage = cls(**content)
-            if lineage.hash != recorded:
-                raise InputError(f"{path} was changed after it was written. Ask its sender for a fresh copy.")
-            if "model.pt" not in lineage.files or any(Path(name).name != name for name in lineage.files):
-                raise ValueError("it does not list a model folder's files")
+        content = read_json(path, LINEAGE, "a lineage")
+        lineage = cls(*(content[key] for key in ("model", "components", "styles", "steps")))
+        if lineage.hash != content["hash"]:
+            raise InputError(f"{path} was changed after it was written. Ask its sender for a fresh copy.")
         return lineage

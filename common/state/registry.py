@@ -1,6 +1,8 @@
 """How a model folder describes a network or a preprocessing: a registered name and plain arguments."""
 
+import inspect
 from collections.abc import Mapping
+from pydoc import locate
 from typing import Any
 
 from ..errors import InputError
@@ -28,6 +30,10 @@ def is_plain(value: Any) -> bool:
     return value is None or isinstance(value, bool | int | float)
 
 
+def is_registered(value: Any) -> bool:
+    return isinstance(value, Mapping) and value.get("_target_") in TARGETS.values()
+
+
 def describe(component: Mapping[str, Any]) -> dict[str, Any]:
     """The description of a MONAI component. Of a custom one, only the name is kept."""
     names = {target: name for name, target in TARGETS.items()}
@@ -41,7 +47,12 @@ def component(description: Mapping[str, Any], source: object) -> dict[str, Any]:
     """The MONAI component for a description found in `source`. Nothing outside `TARGETS` can come of it."""
     if description.get("name") not in TARGETS:
         raise InputError(f"{source} names {description.get('name')!r}, which this release does not know. Upgrade it.")
-    return {"_target_": TARGETS[description["name"]], **_checked(description["arguments"], source)}
+    target, arguments = TARGETS[description["name"]], _checked(description["arguments"], source)
+    try:
+        inspect.signature(locate(target)).bind(**arguments)  # type: ignore[arg-type]
+    except TypeError as error:
+        raise InputError(f"{source} does not fit this release's {description['name']} ({error}). Upgrade it.") from None
+    return {"_target_": target, **arguments}
 
 
 def _checked(arguments: Mapping[str, Any], source: object) -> dict[str, Any]:

@@ -32,10 +32,11 @@ def load_styles(
     return {site: styled(base, folder.tensors(file)) if file else base for site, file in files.items()}
 
 
-def store_base(draft: Draft, site: str, generator: nn.Module, discriminator: nn.Module) -> None:
+def store_base(draft: Draft, site: str, generator: nn.Module, discriminator: nn.Module | None) -> None:
     for role, name, network in (("generator", GENERATOR, generator), ("discriminator", DISCRIMINATOR, discriminator)):
         draft.describe(role)
-        draft.put(name, network.state_dict())
+        if network is not None:
+            draft.put(name, network.state_dict())
     if draft.lineage.model == "generator":
         draft.put(WEIGHTS, generator.state_dict())
     draft.lineage.styles[site] = None

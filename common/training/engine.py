@@ -4,7 +4,8 @@ import logging
 import math
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,29 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..data.loader import Batches
-from ..errors import InputError
+from ..errors import Diverged
+from .checkpoints import Checkpoints, Stateful
 from .hardware import Hardware
 
 
+@dataclass
+class Progress:
+    history: list[dict[str, float]] = field(default_factory=list)
+    """Each epoch's mean losses, and its validation scores where it had any."""
+    seconds: float = 0.0
+    """In training steps alone."""
+    images_per_second: float = 0.0
+    finished: bool = False
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+
+
 class SeededTrainer(Trainer):
-    """A MONAI trainer whose random draws depend only on the seed and the epoch.
+    """A MONAI trainer whose random draws depend only on the seed and the epoch, so it resumes exactly.
 
     A step returns its losses as tensors. They are read once an epoch, so that no step waits for the host.
     """
@@ -33,29 +51,41 @@ class SeededTrainer(Trainer):
         super().__init__(hardware.device, max_epochs, batches, decollate=False)
         self.logger.setLevel(logging.CRITICAL)
         self.hardware, self.batches, self.seed = hardware, batches, seed
-        self.history: list[dict[str, float]] = []
-        """Each epoch's mean losses, and its validation scores where it had any."""
-        self.seconds_in_steps = 0.0
+        self.progress, self._scaler = Progress(), hardware.scaler()
         self._losses: list[dict[str, Tensor]] = []
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.ITERATION_COMPLETED, lambda: self._losses.append(self.state.output))
         self.add_event_handler(Events.EPOCH_COMPLETED, self._close_epoch)
         self._register_handlers(handlers)
 
-    @property
-    def samples_per_second(self) -> float:
-        return self.state.iteration * self.batches.batch_size / self.seconds_in_steps
+    def stateful_parts(self) -> dict[str, Stateful]:
+        """All that changes from one epoch to the next."""
+        return {"trainer": self.progress, "scaler": self._scaler}
 
-    def fit(self, title: str, log_dir: Path) -> None:
-        """Run with a progress bar, and with TensorBoard logs in `log_dir`."""
-        self.state.epoch_length = self.batches.epoch_length
+    def fit(self, name: str, log_dir: Path, checkpoints: Checkpoints) -> None:
+        """Run, or resume, with a progress bar, and with TensorBoard logs under `log_dir`."""
+        parts = self.stateful_parts()
+        checkpoints.restore(name, parts)
+        if not self.progress.finished:
+            state = self.state
+            state.epoch, state.epoch_length = len(self.progress.history), self.batches.epoch_length
+            state.iteration = state.epoch * state.epoch_length
+            self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._record(name, parts, checkpoints))
+            self._run_watched(name, log_dir / name)
+            self.progress.finished = True
+            checkpoints.save(name, parts, at_once=True)
+        self._reseed(0)  # for whatever draws random numbers after training
+
+    def _record(self, name: str, parts: Mapping[str, Stateful], checkpoints: Checkpoints) -> None:
+        self.progress.history.append({key: float(value) for key, value in self.state.metrics.items()})
+        if not self.should_terminate and self.state.epoch < self.state.max_epochs:
+            checkpoints.save(name, parts)
+
+    def _run_watched(self, name: str, log_dir: Path) -> None:
         tensorboard = TensorBoardStatsHandler(log_dir=str(log_dir), iteration_log=False)
         tensorboard.attach(self)
-        self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self.history.append(dict(self.state.metrics)))
-        steps = self.state.max_epochs * self.state.epoch_length
-        with tqdm(
-            total=steps, desc=title, unit="step", mininterval=1 if sys.stderr.isatty() else 15, smoothing=0.05
-        ) as bar:
+        steps, pause = self.state.max_epochs * self.state.epoch_length, 1 if sys.stderr.isatty() else 15
+        with tqdm(desc=name, total=steps, initial=self.state.iteration, unit="step", mininterval=pause) as bar:
             self.add_event_handler(Events.ITERATION_COMPLETED, lambda: bar.update())
             self.add_event_handler(Events.EPOCH_COMPLETED, lambda: bar.set_postfix(self.state.metrics, refresh=False))
             try:
@@ -63,14 +93,18 @@ class SeededTrainer(Trainer):
             finally:
                 tensorboard.close()
 
+    def _reseed(self, epoch: int) -> None:
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, epoch]).generate_state(1)[0]))
+
     def _start_epoch(self) -> None:
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.state.epoch]).generate_state(1)[0]))
+        self._reseed(self.state.epoch)
         self.set_data(self.batches)
         self._losses, self._epoch_started = [], time.perf_counter()
 
     def _close_epoch(self) -> None:
         means = {name: torch.stack([step[name] for step in self._losses]).mean().item() for name in self._losses[0]}
-        self.seconds_in_steps += time.perf_counter() - self._epoch_started
+        self.progress.seconds += time.perf_counter() - self._epoch_started
+        self.progress.images_per_second = self.state.iteration * self.batches.batch_size / self.progress.seconds
         if not all(map(math.isfinite, means.values())):
-            raise InputError(f"The loss is not finite in epoch {self.state.epoch}. Lower learning_rate, and run again.")
+            raise Diverged(f"The loss is not finite in epoch {self.state.epoch}. Lower learning_rate, and run again.")
         self.state.metrics = {"epoch": self.state.epoch, **means}

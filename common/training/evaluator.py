@@ -34,7 +34,7 @@ class CaseEvaluator(Evaluator):
         """Read and check every case now, and only this once."""
         self.data_loader = list(self.dataset)
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         self.recorder.reset()
         self.state.epoch_length = len(self.data_loader)  # type: ignore[arg-type]
         if self.state.epoch_length:

@@ -1,7 +1,6 @@
 """Adversarial training of the base generator (Li et al., Eq. 2) or of one more style (Eq. 4)."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,12 +8,15 @@ from monai.inferers import Inferer, SimpleInferer
 from torch import Tensor, nn
 
 from ..data.batch import Batch
+from ..data.cardiac import CardiacSlices
 from ..data.loader import Batches
-from ..errors import InputError
+from ..errors import Diverged
+from ..evaluation.audit import audit
+from ..methods.base import Step
 from ..networks.modulation import modulated, style_of
 from ..networks.pix2pix import Pix2PixGenerator
-from ..state.folder import Draft
 from ..state.style_bank import DISCRIMINATOR, GENERATOR, store_base, store_style
+from .checkpoints import Stateful
 from .engine import SeededTrainer
 from .hardware import Hardware
 
@@ -23,6 +25,8 @@ class GeneratorTrainer(SeededTrainer):
     """pix2pix training. The learning rate falls to zero over the second half.
 
     Args:
+        held_out: patients that it does not train on, for the audit.
+        allow_copying: hand over the generator and the discriminator whatever the audit finds.
         optimizer: makes an optimiser from parameters. Which ones learn depends on the model folder.
         adversarial_loss: compares patch logits with 1 for real and 0 for fake.
         guided_share: share of each batch that is painted under its real image's guidance (see
@@ -35,6 +39,7 @@ class GeneratorTrainer(SeededTrainer):
         hardware: Hardware,
         max_epochs: int,
         batches: Batches,
+        held_out: CardiacSlices,
         generator: Pix2PixGenerator,
         discriminator: nn.Module,
         optimizer: Callable[[list[nn.Parameter]], torch.optim.Optimizer],
@@ -42,6 +47,7 @@ class GeneratorTrainer(SeededTrainer):
         l1_weight: float,
         guided_share: float = 1.0,
         inferer: Inferer | None = None,
+        allow_copying: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__(hardware, max_epochs, batches, seed)
@@ -49,23 +55,47 @@ class GeneratorTrainer(SeededTrainer):
         self.make_optimizer, self.adversarial_loss, self.l1_weight = optimizer, adversarial_loss, l1_weight
         self.inferer = inferer or SimpleInferer()
         self._guided = max(1, round(guided_share * batches.batch_size))
-        self._scaler = hardware.scaler()
+        self.held_out, self.allow_copying = held_out, allow_copying
 
-    def learn_site(self, draft: Draft, site: str, log_dir: Path) -> None:
-        """Put the base generator into `draft` or, where its parent has one, this site's style."""
+    def learn_site(self, step: Step) -> str | None:
+        """Put the base generator into the step's draft or, where its parent has one, this site's style.
+
+        Returns:
+            Why nothing was put there, if so.
+        """
         if not len(self.batches.samples):
-            raise InputError(f"No training slice of {self.batches.dataset.site.dataset_dir} has every structure drawn.")
-        parent = draft.parent if draft.lineage.styles else None
+            return "No generator was trained, since no training slice has every structure drawn."
+        parent = step.parent if step.draft.lineage.styles else None
         if parent:
             parent.load(self.generator, GENERATOR)
-            parent.load(self.discriminator, DISCRIMINATOR)
-            self.generator, self.discriminator = modulated(self.generator), modulated(self.discriminator)
+            self.generator = modulated(self.generator)
+            # Where the audit kept the discriminator at the first site, a new one learns from scratch.
+            if DISCRIMINATOR in parent.lineage.files:
+                parent.load(self.discriminator, DISCRIMINATOR)
+                self.discriminator = modulated(self.discriminator)
         self._learners = {network: self._learner(network) for network in (self.generator, self.discriminator)}
-        self.fit("style" if parent else "generator", log_dir / "generator")
+        try:
+            self.fit("generator", step.log_dir, step.checkpoints)
+        except Diverged:
+            return "The generator's loss is not finite. Lower the learning rate in generator_optimizer."
+        step.progress["generator"] = self.progress
+        found = audit(self.generator, None if parent else self.discriminator, self.batches.dataset, self.held_out)  # type: ignore[arg-type]
+        step.remarks["audit"] = found
+        if found["copies"] and not self.allow_copying:
+            return (
+                "The generator copies its training slices, so it stays on site. Train it on more patients or for "
+                "fewer epochs, or set allow_copying if the images themselves may leave."
+            )
         if parent:
-            store_style(draft, site, style_of(self.generator))
+            store_style(step.draft, step.site_name, style_of(self.generator))
         else:
-            store_base(draft, site, self.generator, self.discriminator)
+            tells = found["discriminator"] and found["discriminator"]["tells_patients"] and not self.allow_copying
+            store_base(step.draft, step.site_name, self.generator, None if tells else self.discriminator)
+        return None
+
+    def stateful_parts(self) -> dict[str, Stateful]:
+        owners = [part for network, plan in self._learners.items() for part in (network, plan.optimizer, plan)]
+        return {**super().stateful_parts(), **{str(number): owner for number, owner in enumerate(owners)}}  # type: ignore[misc]
 
     def _learner(self, network: nn.Module) -> torch.optim.lr_scheduler.LambdaLR:
         steps = self.state.max_epochs * self.batches.epoch_length

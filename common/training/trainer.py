@@ -11,6 +11,7 @@ from ..data.batch import Batch
 from ..data.loader import Batches
 from ..losses.partial_labels import merge_undrawn
 from ..methods.base import Method
+from .checkpoints import Stateful
 from .engine import SeededTrainer
 from .hardware import Hardware
 
@@ -34,8 +35,13 @@ class ContinualTrainer(SeededTrainer):
     ) -> None:
         self.appearance, self.network, self.inferer = appearance, network, inferer
         self.loss_function, self.optimizer, self.methods = loss_function, optimizer, methods
-        self._scaler = hardware.scaler()
+        self._handlers = train_handlers
         super().__init__(hardware, max_epochs, batches, seed, train_handlers)
+
+    def stateful_parts(self) -> dict[str, Stateful]:
+        owners = [*self.methods, *(getattr(handler, "lr_scheduler", handler) for handler in self._handlers)]
+        others = {str(number): owner for number, owner in enumerate(owners) if hasattr(owner, "state_dict")}
+        return {**super().stateful_parts(), "network": self.network, "optimizer": self.optimizer, **others}
 
     def _iteration(self, engine: Any, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
         parts = [batch, *(extra for method in self.methods for extra in method.extra_batches(batch))]

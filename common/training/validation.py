@@ -47,6 +47,12 @@ class Validation(ValidationHandler):
         if self._stale >= self.patience:
             engine.terminate()
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"score": self._best_score, "stale": self._stale, "weights": self._best_weights}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._best_score, self._stale, self._best_weights = state["score"], state["stale"], state["weights"]
+
     def _restore_best(self) -> None:
         if self._best_weights is not None:
             self.validator.network.load_state_dict(self._best_weights)

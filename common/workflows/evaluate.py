@@ -1,16 +1,20 @@
-"""Scoring a model folder on one site."""
+"""Scoring a model folder on one site, alone or paired with an earlier one."""
 
 import logging
-from dataclasses import dataclass
+import shutil
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ..data.sites import split_name
+from ..evaluation.scorer import Scorer
 from ..reports.files import write_csv, write_json
-from ..reports.page import Section, write_report
-from ..reports.scores import score_sections
+from ..reports.page import Section, notice, write_report
+from ..reports.scores import paired_section, score_sections
 from ..state.folder import ModelFolder
 from ..training.evaluator import CaseEvaluator
 from . import paths
+from .startup import run_sibling, user_settings
 
 log = logging.getLogger(__name__)
 
@@ -18,23 +22,44 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Evaluated:
     scores: dict[str, Any]
-    scorer: Any
-    synthetic: bool
+    scorer: Scorer
 
 
-def evaluate(model: str, evaluator: CaseEvaluator, split: str, model_dir: str, output_dir: str | None) -> Evaluated:
+def evaluate(
+    model: str,
+    evaluator: CaseEvaluator,
+    split: str,
+    site_name: str | None,
+    model_dir: str,
+    baseline_dir: str | None,
+    output_dir: str | None,
+) -> Evaluated:
     folder = ModelFolder(model_dir)
     folder.require(model)
-    site = evaluator.dataset.site
+    site, scorer = evaluator.dataset.site, evaluator.recorder
     site.require(split)
-    output = paths.output_folder(output_dir, model_dir)
-    folder.load(evaluator.network)
-    evaluator.run()
-    scorer = evaluator.recorder
-    scores = {"model": folder.lineage.hash, "split": split, **scorer.summary()}
-    write_evaluation(output, scores, scorer.rows, score_sections(scorer, f"{split} patients"), site.synthetic)
+    with paths.claimed(output_dir, model_dir, baseline_dir) as output:
+        if baseline_dir:
+            # A run of its own, since that folder may describe another network or preprocessing.
+            keys = {"model_dir": Path(baseline_dir), "baseline_dir": None, "output_dir": output / ".baseline"}
+            old = run_sibling("evaluate", {**user_settings("evaluate"), **keys})
+            shutil.rmtree(output / ".baseline")
+        folder.load(evaluator.network)
+        evaluator.run()
+        scores: dict[str, Any] = {
+            "format_version": 1,
+            "model": folder.lineage.hash,
+            "site": site_name and str(site_name),
+        }
+        scores |= {"split": split_name(split), **scorer.summary()}
+        sections = score_sections(scorer, f"{split} patients")
+        if baseline_dir:
+            scores["baseline"] = {key: old.scores[key] for key in ("model", *scorer.summary())}
+            scores["paired"] = {name: found and asdict(found) for name, found in scorer.gains_over(old.scorer).items()}
+            sections.insert(1, paired_section(scores))
+        write_evaluation(output, scores, scorer.rows, sections, site.synthetic)
     log.info("; ".join(f"{name}: {scores[name]}" for name, _ in scorer.matrix_scores))
-    return Evaluated(scores, scorer, site.synthetic)
+    return Evaluated(scores, scorer)
 
 
 def write_evaluation(
@@ -42,4 +67,5 @@ def write_evaluation(
 ) -> None:
     write_json(output / "scores.json", scores)
     write_csv(output / "per_case.csv", rows)
-    log.info("Report: %s", write_report(output, f"Evaluation of model {scores['model'][:12]}", sections, synthetic))
+    page = write_report(output, f"Evaluation of model {scores['model'][:12]}", sections, notice(synthetic))
+    log.info("Report: %s", page)

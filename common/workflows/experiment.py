@@ -12,11 +12,13 @@ from ..evaluation.agreement import wilcoxon_p
 from ..evaluation.matrix import matrix_metrics
 from ..reports import experiment as report
 from ..reports.files import write_json
-from ..reports.page import Section, write_report
+from ..reports.page import Section, notice, write_report
 from ..reports.scores import score_sections
 from . import paths
 from .evaluate import Evaluated
-from .runner import Column, FinishedStep, Runner
+from .runner import Column, Runner
+from .settings import listed
+from .turn import Trained
 
 
 def _name(site: Any) -> str:
@@ -28,10 +30,6 @@ def _name(site: Any) -> str:
     return Path(str(site)).resolve().name
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
 def experiment(
     sites: Any, unseen: Any, methods: Any, seeds: Any, split: str, individual: bool, output_dir: str | None
 ) -> dict[str, Any]:
@@ -39,16 +37,25 @@ def experiment(
     Args:
         individual: also train a model on each later site alone, which FTI needs.
     """
-    entries, methods, seeds = _listed(sites), _listed(methods), _listed(seeds)
+    entries, methods, seeds = listed(sites), listed(methods), listed(seeds)
     for key, values in (("sites", entries), ("methods", methods), ("seeds", seeds)):
         if not values:
             raise InputError(f"""{key} is empty. Give a list, such as --{key} "[first, second]".""")
-    names = [_name(entry) for entry in [*entries, *_listed(unseen)]]
+    names = [_name(entry) for entry in [*entries, *listed(unseen)]]
     names = [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, start=1)]
-    columns = [Column(name, entry) for name, entry in zip(names, [*entries, *_listed(unseen)], strict=True)]
-    trained = columns[: len(entries)]
-    output = paths.output_folder(output_dir)
-    runner = Runner(output, split)
+    columns = [Column(name, entry) for name, entry in zip(names, [*entries, *listed(unseen)], strict=True)]
+    with paths.claimed(output_dir) as output:
+        results, examples = _run_arms(Runner(output, split), columns, len(entries), methods, seeds, individual)
+        write_json(output / "results.json", results)
+        page = write_report(output, "Experiment", report.sections(results) + examples, notice(results["synthetic"]))
+    print(report.as_text(results), f"Report: {page}", sep="\n")
+    return results
+
+
+def _run_arms(
+    runner: Runner, columns: Sequence[Column], step_count: int, methods: list[Any], seeds: list[int], individual: bool
+) -> tuple[dict[str, Any], list[Section]]:
+    trained, split = columns[:step_count], runner.split
     arms = {str(method): runner.parts(method) for method in methods}
     for column in columns:
         for needed in ("train", split) if column in trained else (split,):
@@ -70,31 +77,28 @@ def experiment(
             examples += _examples(method, columns, cells[-1]) if seed == seeds[0] else []
         comparisons += _compare(final, columns, seed)
 
-    synthetic = any(runner.site(column).synthetic for column in columns)
-    results = {"sites": names[: len(trained)], "unseen": names[len(trained) :], "split": split}
-    results |= {"synthetic": synthetic, "runs": runs, "comparisons": comparisons}
-    write_json(output / "results.json", results)
-    page = write_report(output, "Experiment", report.sections(results) + examples, synthetic)
-    print(report.as_text(results), f"Report: {page}", sep="\n")
-    return results
+    names = [column.name for column in columns]
+    results: dict[str, Any] = {"sites": names[:step_count], "unseen": names[step_count:], "split": split}
+    results["synthetic"] = any(runner.site(column).synthetic for column in columns)
+    return {**results, "runs": runs, "comparisons": comparisons}, examples
 
 
 def _train_arm(
     runner: Runner, columns: Sequence[Column], arms: Mapping[str, list[str]], parts: list[str], seed: int
-) -> list[FinishedStep]:
-    steps: list[FinishedStep] = []
+) -> list[Trained]:
+    steps: list[Trained] = []
     for number, column in enumerate(columns, start=1):
         used = parts
         if number == 1 and runner.idle_at_first_site(parts):
             # These arms would all find the same weights, so one step stores the state of them all.
             used = list(dict.fromkeys(p for arm in arms.values() if runner.idle_at_first_site(arm) for p in arm))
         label = "shared/1" if used is not parts else f"{'+'.join(parts) or 'finetune'}/{number}"
-        steps.append(runner.train(column, steps[-1].folder / "models" if steps else runner.start, used, seed, label))
+        steps.append(runner.train(column, steps[-1].model_dir if steps else runner.start, used, seed, label))
     return steps
 
 
 def _summarise(
-    steps: Sequence[FinishedStep], cells: Sequence[Sequence[Evaluated]], alone: Sequence[Evaluated] | None
+    steps: Sequence[Trained], cells: Sequence[Sequence[Evaluated]], alone: Sequence[Evaluated] | None
 ) -> dict[str, Any]:
     matrices, metrics = {}, {}
     for score, higher_is_better in cells[0][0].scorer.matrix_scores:
@@ -104,7 +108,12 @@ def _summarise(
             matrix_metrics(matrices[score], higher_is_better=higher_is_better, individual=individual)
         )
     scores = [[cell.scores for cell in row] for row in cells]
-    return {"matrices": matrices, "metrics": metrics, "scores": scores, "training": [step.training for step in steps]}
+    return {
+        "matrices": matrices,
+        "metrics": metrics,
+        "scores": scores,
+        "training": [{"seconds": step.seconds, "trainers": step.trainers} for step in steps],
+    }
 
 
 def _compare(final: Mapping[str, Sequence[Evaluated]], columns: Sequence[Column], seed: int) -> list[dict[str, Any]]:

@@ -15,10 +15,11 @@ def infer(model: str, evaluator: CaseEvaluator, model_dir: str, output_dir: str 
     folder.require(model)
     folder.load(evaluator.network)
     log.info("Inputs found: %d", len(evaluator.dataset))
-    output, writer, site = paths.output_folder(output_dir, model_dir), evaluator.recorder, evaluator.dataset.site
-    writer.open(paths.apart_from_inputs(output, site), folder.lineage.hash, site.has_table and site.synthetic)
-    evaluator.run()
-    writer.close()
+    writer, site = evaluator.recorder, evaluator.dataset.site
+    with paths.claimed(output_dir, model_dir, apart_from=site) as output:
+        writer.open(output, folder.lineage.hash, site.has_table and site.synthetic)
+        evaluator.run()
+        writer.close()
     log.info("Results: %s", output)
     report_failures(writer.failures, len(writer.rows))
 

@@ -1,36 +1,52 @@
 """Where a workflow may write, and which folder it continues from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..data.sites import Site
 from ..errors import InputError
 from ..state.folder import ModelFolder, locate
 
 
-def output_folder(output_dir: str | None, model_dir: str | None = None) -> Path:
+@contextmanager
+def claimed(output_dir: str | None, *model_dirs: str | None, apart_from: Site | None = None) -> Iterator[Path]:
+    """The output folder, for this run alone.
+
+    Args:
+        apart_from: a site whose files the outputs could overwrite.
+    """
     if not output_dir:
         raise InputError("output_dir is not set. Pass --output_dir with a folder for the results.")
     output = Path(output_dir).expanduser()
-    if model_dir and output.resolve().is_relative_to(locate(model_dir).resolve()):
+    if any(output.resolve().is_relative_to(locate(folder).resolve()) for folder in model_dirs if folder):
         raise InputError(f"output_dir {output} is inside model_dir, which is never written to. Choose another.")
+    if apart_from and any(output.resolve() == part.root.resolve() for part in apart_from.parts):
+        raise InputError(f"output_dir {output} is the input folder, which is never changed. Choose another.")
+    lock = FileLock(output / ".lock", timeout=0)
     try:
         output.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing to output_dir {output}. Wait for it, or choose another.") from None
     except OSError as error:
-        raise InputError(f"output_dir {output} cannot be made ({error.strerror}). Choose another.") from error
-    return output
+        raise InputError(f"output_dir {output} cannot be written ({error.strerror}). Choose another.") from error
+    try:
+        yield output
+    finally:
+        lock.release()
 
 
-def apart_from_inputs(output: Path, site: Site) -> Path:
-    if any(output.resolve() == part.root.resolve() for part in site.parts):
-        raise InputError(f"output_dir {output} is the input folder, which is never changed. Choose another.")
-    return output
-
-
-def new_site_folder(output_dir: str | None, site: Site) -> Path:
-    output = apart_from_inputs(output_folder(output_dir), site)
-    if (output / "cases.csv").exists() or any(output.glob("*/*/*_gt.nii.gz")):
-        raise InputError(f"{output} already holds a site, which may have been corrected. Choose another output_dir.")
-    return output
+@contextmanager
+def new_site_folder(output_dir: str | None, source: Site) -> Iterator[Path]:
+    with claimed(output_dir, apart_from=source) as output:
+        if (output / "cases.csv").exists() or any(output.glob("*/*/*_gt.nii.gz")):
+            raise InputError(
+                f"{output} already holds a site, which may have been corrected. Choose another output_dir."
+            )
+        yield output
 
 
 def parent_folder(model_dir: str | None, from_scratch: bool) -> ModelFolder | None:

@@ -87,7 +87,11 @@ def _case(view: View, row: Row, output: Path) -> Mapping[str, str]:
 
 def prepare(site: Site, output_dir: str | None) -> None:
     rows = _grade_rows(site)
-    output = paths.new_site_folder(output_dir, site)
+    with paths.new_site_folder(output_dir, site) as output:
+        _write_site(site, rows, output)
+
+
+def _write_site(site: Site, rows: Sequence[Row], output: Path) -> None:
     views = [view for view in find_views(site.root, skip=output) if not is_picture(view.path)]
     studies = by_study([view for view in views if not (view.error or view.left_out)])
     matched, unmatched = _join(rows, studies)

@@ -103,11 +103,23 @@ def prepare(
         contours_dir: where the contours are, if not among the images.
     """
     roots = [site.root, *([Site(contours_dir).root] if contours_dir else [])]
-    output = paths.new_site_folder(output_dir, site)
-    files = list(dict.fromkeys(path for root in roots for path in files_under(root, skip=output)))
-    export = DicomExport(site.root, files, series)
-    if not export.studies:
-        raise InputError(f"dataset_dir {site.root} holds no MR study in DICOM. Give the folder that the PACS exported.")
+    with paths.new_site_folder(output_dir, site) as output:
+        files = list(dict.fromkeys(path for root in roots for path in files_under(root, skip=output)))
+        export = DicomExport(site.root, files, series)
+        if not export.studies:
+            raise InputError(
+                f"dataset_dir {site.root} holds no MR study in DICOM. Give the folder that the PACS exported."
+            )
+        _write_site(export, files, structure_names, drafter, output)
+
+
+def _write_site(
+    export: DicomExport,
+    files: Sequence[Path],
+    structure_names: Mapping[str, str] | None,
+    drafter: Drafter,
+    output: Path,
+) -> None:
     polygons, orphans = _polygon_owners(files, export)
     failures, rows, names = [*orphans, *export.index.unreadable.values()], [], OutputNames()
     attempts = len(failures) + len(export.studies)

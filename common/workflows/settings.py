@@ -1,6 +1,7 @@
 """Checks on what a user has set, before anything runs."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -16,6 +17,9 @@ TEXT_KEYS = (
     "output_dir",
     "segmenter_dir",
     "contours_dir",
+    "baseline_dir",
+    "weights",
+    "scores",
     "site_name",
     "table",
     "pretrained",
@@ -23,6 +27,11 @@ TEXT_KEYS = (
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _COUNT_ENDINGS = ("epochs", "batch_size", "steps_per_epoch", "interval")
+
+
+def listed(value: Any) -> list[Any]:
+    """A key that takes a list also takes one value, or none."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def refuse_unknown_keys(config: Mapping[str, Any], known: Iterable[str]) -> None:
@@ -48,6 +57,10 @@ def cleaned(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str,
             fixes[key] = _TRUTH[str(value).lower()]
         elif value == "null":
             fixes[key] = None
+        elif key.endswith(("_margin", "learning_rate")) and not (
+            isinstance(value, int | float) and 0 < value < math.inf
+        ):
+            raise InputError(f"{key} is {value!r}. Use a number above 0.")
         elif key == "seed" or (key.endswith(_COUNT_ENDINGS) and value is not None):
             least = 0 if key == "seed" else 1
             if type(value) is not int or value < least:

@@ -1,8 +1,11 @@
 """What every config's `initialize` runs: it checks the settings and fits the config to the model folder."""
 
+import hashlib
 import inspect
+import json
 import sys
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,11 @@ _DESCRIBED = {
     "generator": {"network_def": "generator", "discriminator_def": "discriminator", "segmenter_def": "segmenter"},
     "classifier": {"network_def": "classifier"},
 }
+# The data and the parent count by their content instead, so a run can resume after its folders have moved.
+_WITHOUT_EFFECT_ON_WEIGHTS = (
+    *("_meta_", "bundle_root", "dataset_dir", "model_dir", "output_dir"),
+    *("from_scratch", "checkpoint_seconds", "reuse_finished", "device"),
+)
 _RECIPE_COMPONENTS = ("geometry", "appearance", "loss", "optimizer", "lr_scheduler")
 
 
@@ -37,6 +45,25 @@ def shipped_configs(bundle_root: Path) -> dict[str, dict[str, Any]]:
     """The bundle's workflows as they are without presets and overrides."""
     files = sorted((bundle_root / "configs").glob("*.json"))
     return {file.stem: ConfigParser.load_config_file(file) for file in files if file.stem != "metadata"}
+
+
+def run_sibling(workflow: str, keys: Mapping[str, Any]) -> Any:
+    """Run another workflow of the running bundle, and give its result."""
+    config_file = Path(running_workflow().parser["bundle_root"]) / "configs" / f"{workflow}.json"
+    sibling = ConfigWorkflow(str(config_file), workflow_type=None, **deepcopy(dict(keys)))
+    sibling.initialize()
+    return sibling.run()[-1]
+
+
+def user_settings(workflow: str) -> dict[str, Any]:
+    """What the running config changes in the shipped one, apart from what it took from its model folder."""
+    config = running_workflow().parser.get()
+    shipped = shipped_configs(Path(config["bundle_root"]))[workflow]
+    return {
+        key: value
+        for key, value in config.items()
+        if key != "_meta_" and value != shipped.get(key) and not registry.is_registered(value)
+    }
 
 
 def start(model: str, workflow: str) -> None:
@@ -59,7 +86,7 @@ def start(model: str, workflow: str) -> None:
     defaults = {key: value for config in configs for key, value in config.items()}
     settings.refuse_unknown_keys(parser.get(), defaults)
     parser.update(settings.cleaned(parser.get(), defaults))
-    if "preprocessing" not in shipped[workflow]:
+    if "network_def" not in shipped[workflow]:
         return
 
     roles = {key: role for key, role in _DESCRIBED[model].items() if key in shipped[workflow]}
@@ -69,6 +96,8 @@ def start(model: str, workflow: str) -> None:
         if "adds_style" in shipped[workflow]:
             parser["adds_style"] = bool(folder and folder.lineage.styles)
         _prepare_training(parser, roles)
+    elif workflow == "adopt":
+        parser["record"] = {"components": _components(parser, roles)}
     else:
         if "segmenter_def" in roles:
             of_segmenter = {"segmenter_def": roles.pop("segmenter_def"), "segmenter_preprocessing": "preprocessing"}
@@ -109,6 +138,10 @@ def _follow_folder(
     return folder
 
 
+def _components(parser: ConfigParser, roles: Mapping[str, str]) -> dict[str, Any]:
+    return {role: registry.describe(_resolved(parser, key)) for key, role in roles.items()}
+
+
 def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
     """Resolve the method, and fill `record` with what the lineage will say about this step."""
     parts = ["style_modulation" if parser.get("adds_style") else "base_generator"]
@@ -118,17 +151,23 @@ def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
     recipe = {}
     for key, value in parser.get().items():
         value = parser.get_parsed_content(key) if key.endswith("epochs") else value
-        if value is not None and value != [] and registry.is_plain(value) and key not in ("seed", "from_scratch"):
+        if (
+            value is not None
+            and value != []
+            and registry.is_plain(value)
+            and key not in ("seed", *_WITHOUT_EFFECT_ON_WEIGHTS)
+        ):
             recipe[key] = value
         elif key in _RECIPE_COMPONENTS and isinstance(value, dict):
             plain = {name: argument for name, argument in value.items() if registry.is_plain(argument)}
             recipe[key] = {"name": value["_target_"].rsplit(".", 1)[-1], **plain}
-    components = {role: registry.describe(_resolved(parser, key)) for key, role in roles.items()}
+    decisive = {key: value for key, value in parser.get().items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS}
     seed = parser.get_parsed_content("seed")
     parser["record"] = {
         "method": "+".join(parts) or "finetune",
         "seed": seed,
         "recipe": recipe,
-        "components": components,
+        "components": _components(parser, roles),
+        "settings": hashlib.sha256(json.dumps(decisive, default=str, sort_keys=True).encode()).hexdigest(),
     }
     torch.manual_seed(seed)  # before any network is made

@@ -43,7 +43,7 @@ class CineVolume(Volume):
 
 
 def assemble(stack: Stack) -> CineVolume:
-    first, flags = stack.runs[0].first, []
+    first, flags = stack.runs[0].first, list[str]()
     normal = first.normal / np.linalg.norm(first.normal)
     depths = np.array([run.depth(normal) for run in stack.runs])
     step, places = _regular_grid(depths, flags)

@@ -13,6 +13,7 @@ from pydicom import Dataset
 
 from ...errors import InputError, reading
 from ..dicom import looks_like_dicom, read_header, text
+from ..volumes import require_size
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +111,7 @@ def _add(study: DicomStudy, path: Path, header: Dataset) -> None:
         raise InputError(
             f"{path} has {count} frames, over the limit of {MAX_FRAMES_PER_FILE:,}. Export the cine alone."
         )
+    require_size(path, (header.Rows, header.Columns, count))
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
     shared = flattened(header.get("SharedFunctionalGroupsSequence") or [])
     if count > 1 and len(per_frame) != count:

@@ -1,0 +1,106 @@
+"""Does a generator copy its training slices, and does its discriminator know the training patients?"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from scipy import stats
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..data.augmentation import RandomGeometry
+from ..data.batch import Batch
+from ..data.cardiac import CardiacSlices
+from ..networks.pix2pix import Pix2PixGenerator, one_hot
+
+_QUERIES, _CHUNK = 512, 64
+# Unrelated slices of one scanner stay below this even when too few are held out to show it.
+_LEAST_COPY_LIKENESS = 0.6
+_TOLERATED_COPY_SHARE = 0.02
+_MEMBERSHIP_P = 0.01
+
+
+def signatures(batch: Batch) -> Tensor:
+    """Unit vectors whose dot product is the likeness of two slices: their correlation beyond the label map.
+
+    Any image painted from a training label map has that heart's outline. So each structure's mean grey level
+    and the pixels along its edge are taken out first, and only what the label map cannot explain is compared.
+    """
+    classes = one_hot(batch.label)
+    interior = -functional.max_pool2d(-classes, 5, 1, 2)
+    means = (interior * batch.image).sum((2, 3), keepdim=True) / interior.sum((2, 3), keepdim=True).clamp_min(1)
+    residual = (interior * (batch.image - means)).sum(1, keepdim=True)
+    return functional.normalize(functional.adaptive_avg_pool2d(residual, 48).flatten(1), eps=1e-3).cpu()
+
+
+class _Slices:
+    """A set's fully drawn slices, centred and without augmentation."""
+
+    def __init__(self, slices: CardiacSlices, device: torch.device) -> None:
+        self.slices, self.device = slices, device
+        samples = slices.samples
+        self.index = torch.arange(len(samples)) if samples.drawn is None else samples.drawn.all(1).nonzero().flatten()
+        self.patients = slices.patients[self.index]
+        self.queries = torch.randperm(len(self.index))[:_QUERIES]
+
+    def chunks(self, chosen: Tensor | slice = slice(None)) -> Iterator[Batch]:
+        centred = RandomGeometry(self.slices.preprocessing.size)
+        return (centred(self.slices.samples.take(part).to(self.device)) for part in self.index[chosen].split(_CHUNK))
+
+    def signatures(self, chosen: Tensor | slice = slice(None)) -> Tensor:
+        return torch.cat([signatures(batch) for batch in self.chunks(chosen)])
+
+    def painted_signatures(self, generator: Pix2PixGenerator) -> Tensor:
+        labels = (batch.label for batch in self.chunks(self.queries))
+        return torch.cat([signatures(Batch(generator(generator.condition(label)), label)) for label in labels])
+
+    def realness_by_patient(self, discriminator: nn.Module) -> list[float]:
+        realness = torch.cat([discriminator(b.label, b.image).mean((1, 2, 3)).cpu() for b in self.chunks()])
+        return [float(realness[self.patients == patient].mean()) for patient in self.patients.unique()]
+
+
+def _figures(likeness: Tensor, threshold: float) -> dict[str, float]:
+    shares = {
+        "median": likeness.median(),
+        "largest": likeness.max(),
+        "copy_share": (likeness > threshold).float().mean(),
+    }
+    return {name: round(float(value), 3) for name, value in shares.items()}
+
+
+@torch.no_grad()
+def audit(
+    generator: Pix2PixGenerator, discriminator: nn.Module | None, training: CardiacSlices, held_out: CardiacSlices
+) -> dict[str, Any]:
+    """The figures and verdicts for the lineage. `discriminator` is None where it does not travel."""
+    device = next(generator.parameters()).device
+    trained = _Slices(training, device)
+    unseen = _Slices(held_out, device) if len(held_out.scans) else None
+    unseen = unseen if unseen and len(unseen.index) else None
+    library = trained.signatures()
+    if unseen:
+        reference = unseen.signatures(unseen.queries) @ library.T
+    else:
+        # Each training patient stands in for a held-out one, against the others. With one patient, all is 0.
+        others = trained.patients[trained.queries, None] != trained.patients
+        reference = (library[trained.queries] @ library.T) * others
+    threshold = max(_LEAST_COPY_LIKENESS, float(reference.amax(1).quantile(0.99)))
+    sources = {"from_training_labels": trained, **({"from_held_out_labels": unseen} if unseen else {})}
+    painted = {
+        name: _figures((source.painted_signatures(generator) @ library.T).amax(1), threshold)
+        for name, source in sources.items()
+    }
+    result: dict[str, Any] = {
+        "reference": "val patients" if unseen else "other training patients",
+        "copy_threshold": round(threshold, 3),
+        "real": _figures(reference.amax(1), threshold),
+        **painted,
+        "copies": any(figures["copy_share"] > _TOLERATED_COPY_SHARE for figures in painted.values()),
+        "discriminator": None,
+    }
+    if discriminator is not None and unseen:
+        members, strangers = (source.realness_by_patient(discriminator) for source in (trained, unseen))
+        test = stats.mannwhitneyu(members, strangers, alternative="greater")
+        auc, p = float(test.statistic) / len(members) / len(strangers), float(test.pvalue)
+        result["discriminator"] = {"auc": round(auc, 3), "p": round(p, 4), "tells_patients": p < _MEMBERSHIP_P}
+    return result
