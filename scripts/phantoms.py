@@ -27,14 +27,19 @@ SETTINGS: dict[str, dict[str, Any]] = {
             "widen_factor": 0.25,
             "ordinal": True,
         },
+        "preprocessing": {"_target_": "common.data.mammogram_preprocessing.MammogramPreprocessing", "size": 96},
+        "first_epochs": 16,
         "first_learning_rate": 0.002,
         "update_learning_rate": 0.0005,
     },
 }
 
 
+def run_bundle(bundle: str, workflow: str, preset: str | None = None, **keys: Any) -> Any:
+    """What `python -m monai.bundle run` does, in this process and with the workflow's result."""
+    files = [str(BUNDLES / bundle / "configs" / name) for name in (f"{workflow}.json", preset) if name]
+    return create_workflow(config_file=files, **keys).run()[-1]
+
+
 def run_quick(bundle: str, workflow: str, **keys: Any) -> Any:
-    """What `python -m monai.bundle run` does with the preset quick.yaml, with the workflow's result."""
-    configs = BUNDLES / bundle / "configs"
-    files = [str(configs / f"{workflow}.json"), str(configs / "quick.yaml")]
-    return create_workflow(config_file=files, **{**SETTINGS.get(bundle, {}), **keys}).run()[-1]
+    return run_bundle(bundle, workflow, "quick.yaml", **{**SETTINGS.get(bundle, {}), **keys})

@@ -9,10 +9,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from monai.bundle import create_workflow
 
 from common.errors import InputError
-from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR
+from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, run_bundle
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -40,10 +39,9 @@ def config(bundle, name):
 
 
 def run(bundle, workflow, preset=None, **keys):
-    files = [config(bundle, f"{workflow}.json"), *([config(bundle, preset)] if preset else [])]
     keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
     try:
-        return create_workflow(config_file=files, **keys).run()[-1]
+        return run_bundle(bundle, workflow, preset, **keys)
     except RuntimeError as wrapped:
         cause = wrapped
         while cause and not isinstance(cause, InputError):

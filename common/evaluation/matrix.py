@@ -1,5 +1,6 @@
 """The train-test matrix and its summaries (Li et al., Section IV-B), for any score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,10 @@ class MatrixMetrics:
 
 
 def matrix_metrics(
-    matrix: ArrayLike, *, higher_is_better: bool = True, individual: ArrayLike | None = None
+    matrix: ArrayLike | Sequence[Sequence[float | None]],
+    *,
+    higher_is_better: bool = True,
+    individual: ArrayLike | None = None,
 ) -> MatrixMetrics:
     """Summarise `matrix[i][j]`, the score on site j after training up to site i.
 

@@ -1,6 +1,7 @@
 """Weights from outside the project."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +14,6 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     from safetensors.torch import load_file
 
     with reading(path, "weights"):
-        found = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        found = next((found[key] for key in ("state_dict", "model", "network") if key in found), found)  # type: ignore[assignment]
+        found: Any = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        found = next((found[key] for key in ("state_dict", "model", "network") if key in found), found)
         return {name.removeprefix("module."): tensor.detach() for name, tensor in found.items()}

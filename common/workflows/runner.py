@@ -45,7 +45,7 @@ class Runner:
         self._trained: dict[Path, Trained] = {}
 
     def site(self, column: Column) -> Site:
-        options = {key: self.train_config.get(key) for key in ("table", "columns", "where")}
+        options: dict[str, Any] = {key: self.train_config.get(key) for key in ("table", "columns", "where")}
         return Site(column.dataset_dir, self.train_config["site"]["required"], **options)
 
     def parts(self, method: Any) -> list[str]:

@@ -1,0 +1,94 @@
+"""Runs the commands that the docs show, on phantoms and with small networks."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import fire
+import monai.bundle
+import pytest
+
+from .helpers import BREAST, BUNDLES, CARDIAC, GENERATOR, SCHEDULES, SMALL, lineage, rows
+
+ROOT = BUNDLES.parent
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *BUNDLES.glob("*/docs/README.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def follow(heart_sites, breast_sites, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hospitals = dict(zip(("hospital-a", "hospital-b", "hospital-c"), heart_sites, strict=True))
+    for name, target in {
+        "bundles": BUNDLES,
+        "mammograms": breast_sites[0],
+        "new-patients": heart_sites[0],
+        **hospitals,
+    }.items():
+        Path(name).symlink_to(target)
+
+    def followed(page):
+        script = "".join(blocks(page, "sh")).replace("\\\n", "")
+        for name, value in re.findall(r"^(\w+)=(.*)$", script, re.MULTILINE):
+            script = script.replace(f"${name}", value)
+        for line in re.findall(r"^python -m monai\.bundle (.*)$", script, re.MULTILINE):
+            bundle = next(name for name in (CARDIAC, GENERATOR, BREAST) if name in line)
+            small = {
+                **(SCHEDULES[bundle] if "train.json" in line else {}),
+                **(SMALL[bundle] if "from_scratch" in line else {}),
+            }
+            try:
+                fire.Fire(monai.bundle, [*shlex.split(line), *(f"--{key}={value}" for key, value in small.items())])
+            except RuntimeError as error:
+                if getattr(error.__cause__, "exit_code", None) != 5:  # two test patients cannot settle a verdict
+                    raise
+
+    return followed
+
+
+def test_three_hospitals(follow):
+    follow(ROOT / "docs/three-hospitals.md")
+    verdict = json.loads(Path("runs/verdict/verdict.json").read_text())
+    assert [(site["site"], site["verdict"]) for site in verdict["sites"]] == [
+        ("A", "inconclusive"),
+        ("B", "inconclusive"),
+    ]
+    final = lineage(Path("runs/c/models"))
+    assert [step["site"] for step in final["steps"]] == ["A", "B", "C"]
+    assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 7
+
+
+def test_the_readme(follow):
+    follow(ROOT / "README.md")
+    assert len(list(Path("runs/segmented").glob("*_seg.nii.gz"))) == 14
+
+
+@pytest.mark.parametrize(
+    ("bundle", "result"),
+    [
+        (CARDIAC, "first/models/model.pt"),
+        (GENERATOR, "painted/phantom00_ED_gt_A.nii.gz"),
+        (BREAST, "density/models/model.pt"),
+    ],
+)
+def test_the_model_cards(follow, bundle, result):
+    follow(BUNDLES / bundle / "docs/README.md")
+    assert Path("runs", result).is_file()
+
+
+def test_the_python_example():
+    (example,) = blocks(ROOT / "docs/training.md", "python")
+    names = {}
+    exec(example, names)
+    assert names["metrics"].tl == pytest.approx(0.89)
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page} links to {target}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
