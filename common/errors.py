@@ -30,6 +30,24 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as {kind} ({error}). Replace it with a sound copy.") from error
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """The error inside MONAI's wrapping."""
+    while not isinstance(error, InputError) and error.__cause__:
+        error = error.__cause__
+    return error
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise an `InputError` itself where MONAI has wrapped one."""
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(cause := root_cause(error), InputError):
+            raise cause from None
+        raise
+
+
 class IncompleteBatch(InputError):
     """Some studies failed, and the results of the others are written."""
 
@@ -43,6 +61,6 @@ class Diverged(InputError):
 class NotAccepted(InputError):
     """The verdict of `accept` on an update that did not pass everywhere."""
 
-    def __init__(self, message: str, exit_code: int) -> None:
+    def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)
         self.exit_code = exit_code

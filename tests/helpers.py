@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from common.errors import InputError
+from common.errors import plain_errors
 from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, run_bundle
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -40,13 +40,8 @@ def config(bundle, name):
 
 def run(bundle, workflow, preset=None, **keys):
     keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
-    try:
+    with plain_errors():
         return run_bundle(bundle, workflow, preset, **keys)
-    except RuntimeError as wrapped:
-        cause = wrapped
-        while cause and not isinstance(cause, InputError):
-            cause = cause.__cause__
-        raise (cause or wrapped) from None
 
 
 def train(bundle, site, output, model=None, **keys):

@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from copy import deepcopy
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,8 @@ from common.methods.ewc import ElasticWeightConsolidation, empirical_fisher
 from common.methods.reader_offset import fitted_slope
 from common.methods.style_replay import StyleReplay
 from common.methods.synaptic_intelligence import SynapticIntelligence
-from common.networks.density_resnet import OrdinalHead
+from common.networks.density_resnet import DensityResNet, OrdinalHead
+from common.networks.residual_unet import ResidualUNet
 from common.training.hardware import Hardware
 
 
@@ -146,3 +148,35 @@ def test_an_undrawn_structure_costs_the_same_as_background():
     probabilities, merged = logits.softmax(1), merge_undrawn(logits, drawn).softmax(1)
     torch.testing.assert_close(merged[:, 0], probabilities[:, 0] + probabilities[:, 3])
     torch.testing.assert_close(merged[:, 1:3], probabilities[:, 1:3])
+
+
+class Odd(nn.Module):
+    """Layers without a batched rule, a layer that is used twice, and one that is never used."""
+
+    def __init__(self):
+        super().__init__()
+        self.twice, self.unused = nn.Conv2d(1, 1, 3, padding=1), nn.Conv2d(1, 1, 1)
+        self.rest = nn.Sequential(
+            nn.Conv2d(1, 4, (3, 1), (2, 1), (1, 0)),
+            nn.PReLU(),
+            nn.Conv2d(4, 4, 3, groups=2),
+            nn.AdaptiveAvgPool2d(1),
+            nn.Flatten(),
+        )
+
+    def forward(self, image):
+        return self.rest(self.twice(self.twice(image)))
+
+
+@pytest.mark.parametrize("make", [partial(ResidualUNet, [4, 8]), partial(DensityResNet, 10, 4, 0.125, True), Odd])
+def test_the_batched_fisher_information_equals_a_loop_over_the_samples(make):
+    torch.manual_seed(0)
+    network, images = make(), torch.rand(5, 1, 32, 32)
+    labels = torch.randint(4, network(images)[:, 0].shape)
+    network.eval()
+    expected = {name: 0 for name, _ in network.named_parameters()}
+    for image, label in zip(images.split(1), labels.split(1), strict=True):
+        loss = nn.functional.cross_entropy(network(image), label)
+        gradients = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+        expected = {name: total + g.square() / 5 for (name, total), g in zip(expected.items(), gradients, strict=True)}
+    torch.testing.assert_close(empirical_fisher(network, [Batch(images, labels)]), expected, rtol=1e-3, atol=1e-9)

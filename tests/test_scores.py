@@ -79,8 +79,8 @@ def test_kappa_on_one_class_is_undefined(predicted):
     assert found["kappa"] is found["kappa_interval"] is found["dense_sensitivity"] is None
 
 
-def test_wilcoxon_pairs_by_patient():
-    better, worse = {str(n): 10.0 * n for n in range(6)}, {str(n): 11.0 * n + 1 for n in reversed(range(6))}
+def test_wilcoxon_is_paired():
+    better, worse = [10.0 * n for n in range(6)], [11.0 * n + 1 for n in range(6)]
     assert agreement.wilcoxon_p(better, worse) == pytest.approx(2 / 2**6)
     assert agreement.wilcoxon_p(better, better) == 1
 

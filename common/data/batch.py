@@ -20,12 +20,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.image)
 
-    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         drawn = None if self.drawn is None else change(self.drawn)
         return replace(self, image=change(self.image), label=change(self.label), drawn=drawn)
 
     def take(self, index: Tensor | slice) -> "Batch":
-        return self._mapped(lambda tensor: tensor[index])
+        return self.mapped(lambda tensor: tensor[index])
 
     def to(self, device: torch.device) -> "Batch":
-        return self._mapped(lambda tensor: tensor.to(device))
+        return self.mapped(lambda tensor: tensor.to(device, non_blocking=tensor.is_cpu))

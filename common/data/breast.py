@@ -1,19 +1,23 @@
 """A breast site's studies: for training, for scoring and for grading."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from ..errors import InputError
-from .batch import Batch
+from .cache import SampleCache, Samples
 from .files import Failed
 from .mammogram_preprocessing import MammogramPreprocessing
 from .mammogram_views import View, find_views, view_of
+from .mammograms import is_picture
+from .read_ahead import CaseSource, Item
 from .sites import Case, Site
 from .tables import Row, simplified
 
@@ -21,6 +25,8 @@ log = logging.getLogger(__name__)
 
 GRADES = "ABCD"
 HISTOGRAM_BINS = 64
+# Fewer DICOM files are decoded in less time than it takes to start processes for them.
+_WORTH_PROCESSES = 32
 
 _SPELLINGS = {
     **{letter.lower(): grade for grade, letter in enumerate(GRADES)},
@@ -87,14 +93,49 @@ def _study(views: Sequence[View], read: Sequence[tuple[Tensor, np.ndarray]], **d
     return Study(views, torch.stack(images), np.sum(histograms, axis=0), **details)  # type: ignore[arg-type]
 
 
-class GradedStudies:
-    """The studies of one split that have a grade, read one at a time."""
+def _graded(views: Sequence[View], grade: int, preprocessing: MammogramPreprocessing) -> Study:
+    return _study(views, [read_view(view, preprocessing) for view in views], grade=grade)
 
-    def __init__(self, site: Site, split: str, preprocessing: MammogramPreprocessing) -> None:
-        self.site, self.split, self.preprocessing = site, split, preprocessing
 
+def _whichever_can_be_used(views: Sequence[View], preprocessing: MammogramPreprocessing) -> Study | Failed:
+    left_out = [f"left out {view.left_out}" for view in views if view.left_out]
+    used, read, unreadable = [], [], []
+    for view in (view for view in views if not view.left_out):
+        try:
+            read.append(read_view(view, preprocessing))
+            used.append(view)
+        except InputError as error:
+            unreadable.append(str(error))
+    if used:
+        return _study(used, read, left_out=left_out, unreadable=unreadable)
+    return Failed(views[0].case, "; ".join(unreadable + left_out), views[0].study)
+
+
+class _Studies(CaseSource[Item]):
     @cached_property
-    def _studies(self) -> list[tuple[list[View], int]]:
+    def studies(self) -> list[list[View]]:
+        return by_study(self.list_views())
+
+    @abstractmethod
+    def list_views(self) -> list[View]: ...
+
+    def needs_processes(self) -> bool:
+        views = (view for views in self.studies for view in views if not view.error)
+        return sum(not is_picture(view.path) for view in views) >= _WORTH_PROCESSES
+
+
+class GradedStudies(_Studies[Study]):
+    """The studies of one split that have a grade."""
+
+    def __init__(
+        self, site: Site, split: str, preprocessing: MammogramPreprocessing, cache: SampleCache | None = None
+    ) -> None:
+        self.site, self.split, self.preprocessing, self.cache = site, split, preprocessing, cache or SampleCache()
+
+    def at(self, site: Site) -> "GradedStudies":
+        return GradedStudies(site, self.split, self.preprocessing)
+
+    def list_views(self) -> list[View]:
         cases = self.site.split(self.split)
         if ungraded := [case.row.origin for case in cases if grade_of(case.row) is None]:
             log.warning("Left out %d rows without a density: %s", len(ungraded), _row_list(ungraded))
@@ -102,29 +143,25 @@ class GradedStudies:
         for view in views:
             if view.left_out:
                 log.warning("Left out %s", view.left_out)
-        studies = by_study([view for view in views if not view.left_out])
-        if not studies and cases and self.split != "val":
+        standard = [view for view in views if not view.left_out]
+        if not standard and cases and self.split != "val":
             raise InputError(f"No {self.split} row of {self.site.dataset_dir} has a density and a standard view.")
-        return [(views, study_grade(views)) for views in studies]
+        return standard
 
-    def __len__(self) -> int:
-        return len(self._studies)
-
-    def __iter__(self) -> Iterator[Study]:
-        for views, grade in self._studies:
-            yield _study(views, [read_view(view, self.preprocessing) for view in views], grade=grade)
+    def list_readers(self) -> list[Callable[[], Study]]:
+        return [partial(_graded, views, study_grade(views), self.preprocessing) for views in self.studies]
 
     @cached_property
-    def samples(self) -> Batch:
+    def samples(self) -> Samples:
         """Every image with its study's grade, preprocessed once, for training."""
-        self.site.require(self.split)
-        images, grades = [], []
-        for study in self:
-            images.append(study.image.half())
-            grades += [study.grade] * len(study.views)
+        return self.cache.samples(self.site.require(self.split), self.preprocessing, self._chunks)
+
+    def _chunks(self) -> Iterator[dict[str, Tensor]]:
+        grades = set(map(study_grade, self.studies))
         if absent := [letter for grade, letter in enumerate(GRADES) if grade not in grades]:
             log.warning("No training study has grade %s. The model keeps all four grades.", ", ".join(absent))
-        return Batch(torch.cat(images), torch.tensor(grades))
+        for study in tqdm(self, "reading", unit="study", delay=10, mininterval=10):
+            yield {"image": study.image.half(), "label": torch.tensor([study.grade] * len(study.views))}
 
 
 def _row_list(origins: Sequence[str]) -> str:
@@ -132,32 +169,16 @@ def _row_list(origins: Sequence[str]) -> str:
     return f"{table} rows " + ", ".join(origin.removeprefix(f"{table} row ") for origin in origins)
 
 
-class StudiesToGrade:
+class StudiesToGrade(_Studies[Study | Failed]):
     """Every study in a table, a folder or one file. Whichever of its views can be used are pooled."""
 
     def __init__(self, site: Site, preprocessing: MammogramPreprocessing, output_dir: str | None = None) -> None:
         self.site, self.preprocessing, self.output_dir = site, preprocessing, output_dir
 
-    @cached_property
-    def _studies(self) -> list[list[View]]:
+    def list_views(self) -> list[View]:
         if self.site.has_table:
-            return by_study([view_of(case) for case in self.site.cases])
-        return by_study(find_views(self.site.root, skip=self.output_dir))
+            return [view_of(case) for case in self.site.cases]
+        return find_views(self.site.root, skip=self.output_dir)
 
-    def __len__(self) -> int:
-        return len(self._studies)
-
-    def __iter__(self) -> Iterator[Study | Failed]:
-        for views in self._studies:
-            left_out = [f"left out {view.left_out}" for view in views if view.left_out]
-            used, read, unreadable = [], [], []
-            for view in (view for view in views if not view.left_out):
-                try:
-                    read.append(read_view(view, self.preprocessing))
-                    used.append(view)
-                except InputError as error:
-                    unreadable.append(str(error))
-            if used:
-                yield _study(used, read, left_out=left_out, unreadable=unreadable)
-            else:
-                yield Failed(views[0].case, "; ".join(unreadable + left_out), views[0].study)
+    def list_readers(self) -> list[Callable[[], Study | Failed]]:
+        return [partial(_whichever_can_be_used, views, self.preprocessing) for views in self.studies]

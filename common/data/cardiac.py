@@ -3,19 +3,20 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import InputError
-from .batch import Batch
+from .cache import SampleCache, Samples
 from .cardiac_preprocessing import CardiacPreprocessing
 from .files import checksum
 from .label_order import STRUCTURES, LabelOrder, structures_in
+from .read_ahead import CaseSource, read_ahead
 from .sites import Case, Site
 from .volumes import Volume
 
@@ -111,54 +112,58 @@ class LabelMaps:
         return volume, torch.from_numpy(label)
 
 
-class LabelledScans:
-    """The volumes of one split, read one at a time."""
+class LabelledScans(CaseSource[Scan]):
+    """The volumes of one split."""
 
     def __init__(self, labels: LabelMaps, split: str) -> None:
         self.labels, self.site, self.split = labels, labels.site, split
 
-    def __len__(self) -> int:
-        return len(self.site.split(self.split))
+    def at(self, site: Site) -> "LabelledScans":
+        return LabelledScans(LabelMaps(site, self.labels.splits), self.split)
 
-    def __iter__(self) -> Iterator[Scan]:
-        for case in self.site.split(self.split):
-            volume = Volume.open(case.path("image"))
-            label_volume, label = self.labels.read(case)
-            label_volume.require_grid_of(volume)
-            yield Scan(case, volume, read_image(volume, frame_of(case, volume)), label)
+    def list_readers(self) -> list[Callable[[], Scan]]:
+        # Asking for the orders here settles them before any thread needs them.
+        return [partial(self._read, case) for case in self.site.split(self.split) if self.labels.orders]
+
+    def _read(self, case: Case) -> Scan:
+        volume = Volume.open(case.path("image"))
+        label_volume, label = self.labels.read(case)
+        label_volume.require_grid_of(volume)
+        return Scan(case, volume, read_image(volume, frame_of(case, volume)), label)
 
 
 class CardiacSlices:
     """Every slice of one split, preprocessed once."""
 
-    patients: Tensor
-    """A number for each slice's patient, once `samples` has been read."""
-
-    def __init__(self, scans: LabelledScans, preprocessing: CardiacPreprocessing) -> None:
+    def __init__(
+        self, scans: LabelledScans, preprocessing: CardiacPreprocessing, cache: SampleCache | None = None
+    ) -> None:
         self.scans, self.site, self.preprocessing = scans, scans.site, preprocessing
+        self.cache = cache or SampleCache()
 
     @cached_property
-    def samples(self) -> Batch:
-        self.site.require(self.scans.split)
-        images, labels, drawn, notes = [], [], [], Counter[str]()
+    def samples(self) -> Samples:
+        cases = self.site.require(self.scans.split)
+        return self.cache.samples(cases, (self.preprocessing, list(self.scans.labels.orders.values())), self._chunks)
+
+    def _sliced(self, read: Callable[[], Scan]) -> tuple[Scan, dict[str, Tensor]]:
+        scan = read()
+        assert scan.label is not None
+        image, label = self.preprocessing.training_slices(
+            scan.image.transpose(0, 1), scan.label.transpose(0, 1), scan.volume.spacing[1:]
+        )
+        return scan, {"image": image, "label": label, "drawn": _drawn_by_slice(scan, scan.label[0])}
+
+    def _chunks(self) -> Iterator[dict[str, Tensor]]:
+        notes = Counter[str]()
         numbers: dict[str, int] = {}
-        patients = []
-        for scan in self.scans:
-            assert scan.label is not None
-            image, label = self.preprocessing.training_slices(
-                scan.image.transpose(0, 1), scan.label.transpose(0, 1), scan.volume.spacing[1:]
-            )
-            images.append(image)
-            labels.append(label)
-            patients += [numbers.setdefault(scan.case.patient, len(numbers))] * len(label)
-            drawn.append(_drawn_by_slice(scan, scan.label[0]))
+        for scan, chunk in read_ahead(partial(self._sliced, read) for read in self.scans.readers):
             notes.update([*scan.volume.notes, *scan.volume.flags])
             notes.update(f"{name} is not drawn, and stays out of the loss" for name in STRUCTURES.keys() - scan.drawn)
+            patient = numbers.setdefault(scan.case.patient, len(numbers))
+            yield {**chunk, "patient": torch.full((len(chunk["image"]),), patient)}
         for note, count in notes.items():
-            log.warning("In %d of %d volumes, %s", count, len(images), note)
-        self.patients = torch.tensor(patients)
-        known = torch.cat(drawn)
-        return Batch(torch.cat(images), torch.cat(labels), drawn=None if known.all() else known)
+            log.warning("In %d of %d volumes, %s", count, len(self.scans), note)
 
 
 def _drawn_by_slice(scan: Scan, label: Tensor) -> Tensor:

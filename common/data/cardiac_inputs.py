@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from .cine.assembly import assemble
 from .cine.index import DicomStudy, index_dicom
 from .cine.stacks import choose_stack, is_wanted
 from .files import Failed, files_under, loose_case
+from .read_ahead import CaseSource
 from .sites import Case, Site
 from .tables import Row
 from .volumes import SUFFIXES, Volume, stem
@@ -96,7 +97,7 @@ def _paired(cases: Sequence[Case]) -> list[list[Case]]:
     return groups
 
 
-class CardiacInputs:
+class CardiacInputs(CaseSource[CardiacStudy | Failed]):
     """
     Args:
         output_dir: never searched, so that a second run does not take the first one's results for input.
@@ -105,10 +106,9 @@ class CardiacInputs:
     def __init__(self, site: Site, output_dir: str | None = None, series: Any = None) -> None:
         self.site, self.output_dir, self.series = site, output_dir, series
 
-    @cached_property
-    def _found(self) -> tuple[list[list[Case]], DicomExport | None]:
+    def list_readers(self) -> list[Callable[[], CardiacStudy | Failed]]:
         if self.site.has_table:
-            return _paired(self.site.cases), None
+            return [partial(_opened, group) for group in _paired(self.site.cases)]
         root, cases = self.site.root, []
         files = list(files_under(root, skip=self.output_dir))
         for path in filter(is_volume, files):
@@ -119,24 +119,18 @@ class CardiacInputs:
         export = DicomExport(root, [path for path in files if not is_volume(path)], self.series)
         if not (cases or export.studies or export.index.unreadable):
             raise InputError(f"dataset_dir {root} holds no cardiac images. Give DICOM, NIfTI, NRRD or MetaImage files.")
-        return _paired(cases), export
+        return [
+            *(partial(_opened, group) for group in _paired(cases)),
+            *(partial(_assembled, export, study) for study in export.studies),
+            *(partial(Failed, loose_case(path, root, ""), reason) for path, reason in export.index.unreadable.items()),
+        ]
 
-    def __len__(self) -> int:
-        groups, export = self._found
-        return len(groups) + (len(export.studies) + len(export.index.unreadable) if export else 0)
 
-    def __iter__(self) -> Iterator[CardiacStudy | Failed]:
-        groups, export = self._found
-        yield from map(_opened, groups)
-        if export is None:
-            return
-        for study in export.studies:
-            try:
-                yield CardiacStudy([export.scan(study)])
-            except InputError as error:
-                yield Failed(export.case(study), str(error), study.uid)
-        for path, reason in export.index.unreadable.items():
-            yield Failed(loose_case(path, export.root, ""), reason)
+def _assembled(export: DicomExport, study: DicomStudy) -> CardiacStudy | Failed:
+    try:
+        return CardiacStudy([export.scan(study)])
+    except InputError as error:
+        return Failed(export.case(study), str(error), study.uid)
 
 
 def _opened(cases: Sequence[Case]) -> CardiacStudy | Failed:

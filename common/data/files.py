@@ -1,6 +1,7 @@
 """Finding input files, and naming outputs so that they stay inside `output_dir` and never collide."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -51,6 +52,10 @@ def loose_case(path: Path, root: Path, patient: str, **cells: str) -> Case:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, default=str, sort_keys=True).encode()).hexdigest()
 
 
 def safe_name(text: str) -> str:

@@ -23,15 +23,23 @@ _PHASE_NAMES = {
 }
 
 
+Fold = tuple[int, int, bool]
+"""Of a cross-validation: its number from 0, the number of folds, and whether the test patients take part."""
+
+
 def split_name(text: object) -> str:
     if (name := {**_SPLIT_NAMES, "all": "all"}.get(simplified(text))) is None:
         raise InputError(f"split is {text!r}. Use train, val, test or all.")
     return name
 
 
+def _hashed(patient: str) -> int:
+    return int.from_bytes(hashlib.sha256(patient.casefold().encode()).digest())
+
+
 def hashed_split(patient: str) -> str:
     """7:2:1 by the identifier alone, so that no seed, preset or added row ever moves a patient."""
-    tenth = int.from_bytes(hashlib.sha256(patient.casefold().encode()).digest()) % 10
+    tenth = _hashed(patient) % 10
     return "train" if tenth < 7 else "val" if tenth < 9 else "test"
 
 
@@ -66,6 +74,7 @@ class Site:
         table: the table's name or path, relative to the folder or else to the working folder.
         columns: see `read_table`.
         where: keeps the rows in which each named column has the value, or one of a list of values.
+        fold: makes that fold's patients the test split. Of the others, the val patients stay so and the rest train.
     """
 
     dataset_dir: Any
@@ -73,6 +82,7 @@ class Site:
     table: str | None = None
     columns: Mapping[str, str] | None = None
     where: Mapping[str, Any] | None = None
+    fold: Fold | None = None
     label_map: Mapping[Any, Any] | None = field(default=None, repr=False)
     complain: Complain = field(default=refuse, repr=False)
 
@@ -150,7 +160,8 @@ class Site:
             raise InputError(f"{self.root} has no cases.csv. Write one with the columns {','.join(self.required)}.")
         if not rows:
             raise InputError(f"{table} lists no cases. Add a row for each image.")
-        return _assign_splits(_without_repeats(self.selected(rows), self.complain), self.root, self.complain)
+        cases = _assign_splits(_without_repeats(self.selected(rows), self.complain), self.root, self.complain)
+        return _folded(cases, *self.fold) if self.fold else cases
 
     def selected(self, rows: list[Row]) -> list[Row]:
         for column, values in (self.where or {}).items():
@@ -170,6 +181,15 @@ class ListedSite(Site):
 
     def _own_cases(self) -> list[Case]:
         return list(self.listed)
+
+
+def _folded(cases: list[Case], number: int, count: int, with_test: bool) -> list[Case]:
+    cases = [case for case in cases if with_test or case.split != "test"]
+    held_out = set(sorted({case.patient for case in cases}, key=_hashed)[number::count])
+    return [
+        replace(case, split="test" if case.patient in held_out else "val" if case.split == "val" else "train")
+        for case in cases
+    ]
 
 
 def _without_repeats(rows: list[Row], complain: Complain) -> list[Row]:

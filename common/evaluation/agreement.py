@@ -1,6 +1,6 @@
 """Agreement between predicted and recorded grades, and paired tests between models."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,9 +65,7 @@ def calibration_bins(probabilities: np.ndarray, true: np.ndarray, bins: int = 5)
     ]
 
 
-def wilcoxon_p(first: Mapping[str, float], second: Mapping[str, float]) -> float:
-    """Two-sided signed-rank test on two models' scores for the same patients."""
-    if first.keys() != second.keys():
-        raise ValueError("A paired test needs both models' scores for the same patients.")
-    differences = np.array([first[patient] - second[patient] for patient in first])
+def wilcoxon_p(first: ArrayLike, second: ArrayLike) -> float:
+    """Two-sided signed-rank test on two models' scores for the same patients, in the same order."""
+    differences = np.subtract(first, second)
     return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0

@@ -39,8 +39,9 @@ class _Slices:
     def __init__(self, slices: CardiacSlices, device: torch.device) -> None:
         self.slices, self.device = slices, device
         samples = slices.samples
-        self.index = torch.arange(len(samples)) if samples.drawn is None else samples.drawn.all(1).nonzero().flatten()
-        self.patients = slices.patients[self.index]
+        assert samples.patient is not None
+        self.index = samples.fully_drawn()
+        self.patients = samples.patient[self.index]
         self.queries = torch.randperm(len(self.index))[:_QUERIES]
 
     def chunks(self, chosen: Tensor | slice = slice(None)) -> Iterator[Batch]:

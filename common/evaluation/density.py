@@ -49,6 +49,11 @@ class DensityScorer(Scorer):
         if len(self.examples[recorded]) < _EXAMPLES_PER_GRADE:
             self.examples[recorded].append(study.image[0, 0].numpy().copy())
 
+    def absorb(self, other: "DensityScorer") -> None:
+        super().absorb(other)
+        self.histogram += other.histogram
+        self.examples = {g: (own + other.examples[g])[:_EXAMPLES_PER_GRADE] for g, own in self.examples.items()}
+
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         probabilities = np.array([[row[f"p_{letter.lower()}"] for letter in GRADES] for row in self.rows])
         return probabilities, np.array([GRADES.index(row["recorded"]) for row in self.rows])

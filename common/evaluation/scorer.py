@@ -1,6 +1,8 @@
 """What the workflows need from a task's scores."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
 from statistics import fmean
 from typing import Any
 
@@ -22,6 +24,18 @@ class Scorer(ABC):
     @abstractmethod
     def add(self, item: Any, prediction: Any) -> None:
         """Append to `rows`."""
+
+    def absorb(self, other: Any) -> None:
+        """Take in what another scorer found for other cases."""
+        self.rows += other.rows
+
+    def pooled(self, scorers: Sequence["Scorer"]) -> "Scorer":
+        """A new scorer like this one, with all that `scorers` found."""
+        whole = copy(self)
+        whole.reset()
+        for scorer in scorers:
+            whole.absorb(scorer)
+        return whole
 
     @abstractmethod
     def curve_scores(self) -> dict[str, float]:

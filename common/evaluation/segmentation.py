@@ -93,6 +93,10 @@ class SegmentationScorer(Scorer):
         self.rows.append(row)
         self.previews.append(Preview.of(scan.image[0], mask, label, scan.volume.spacing[1]))
 
+    def absorb(self, other: "SegmentationScorer") -> None:
+        super().absorb(other)
+        self.previews += other.previews
+
     def curve_scores(self) -> dict[str, float]:
         return {"dice": fmean(row["dice"] for row in self.rows)}
 

@@ -32,7 +32,15 @@ CURVE_COLUMNS = ("patient", "study", "phase", "time_ms", *(f"{name}_ml" for name
 
 
 class CardiacWriter(Writer):
-    """Writes each study as it arrives and keeps only its numbers, so memory does not grow with the batch."""
+    """Writes each study as it arrives and keeps only its numbers, so memory does not grow with the batch.
+
+    Args:
+        pages: write a page with each study's contours.
+    """
+
+    def __init__(self, dicom: bool = True, pages: bool = True) -> None:
+        super().__init__(dicom)
+        self.pages = pages
 
     def reset(self) -> None:
         super().reset()
@@ -56,9 +64,12 @@ class CardiacWriter(Writer):
                 | {f"{name}_ml": millilitres for name, millilitres in volumes.items()}
                 for frame, volumes in enumerate(measured.curve)
             ]
-        page = self.names.claim(f"patients/{safe_name(case.patient)}")
-        write_report(self.output, case.patient, patients.study_sections(measured, self.rows[-1]), self.notice, page)
-        self._pages.append(f"{page}.html")
+        self._pages.append(self._write_page(measured, case.patient) if self.pages else None)
+
+    def _write_page(self, measured: MeasuredStudy, patient: str) -> str:
+        page = self.names.claim(f"patients/{safe_name(patient)}")
+        write_report(self.output, patient, patients.study_sections(measured, self.rows[-1]), self.notice, page)
+        return f"{page}.html"
 
     def fail(self, failed: Failed) -> None:
         self.record({"patient": failed.case.patient, "study": failed.study}, [failed.reason], failed=True)

@@ -12,11 +12,13 @@ from torch.nn import functional
 from ..data.cardiac import Scan
 from ..data.cardiac_inputs import CardiacStudy
 from ..data.cardiac_preprocessing import CardiacPreprocessing, Centre, centre_of, paste, window
+from ..data.label_order import STRUCTURES
 from ..networks.pix2pix import one_hot
 
 Network = Callable[[Tensor], Tensor]
 
 _STRIDE = 32
+_FINDING_SHARES = (0.2, 0.4)
 _MIRRORS = ((), (-1, -2), (-1,), (-2,))
 
 
@@ -76,13 +78,13 @@ class HeartInferer:
     Args:
         mirrors: how many mirrored views to average, from 1 to 4.
         window_mm: least side of the window; it must hold the largest heart.
-        batch_size: slices per forward pass.
+        batch_size: slices per forward pass; None for what suits the device.
     """
 
     preprocessing: CardiacPreprocessing
     mirrors: int = 4
     window_mm: float = 200.0
-    batch_size: int = 16
+    batch_size: int | None = None
 
     def __call__(self, scan: Scan, network: Network) -> Segmentation:
         return self.segment(scan.image, scan.volume.spacing[1:], network)
@@ -98,7 +100,9 @@ class HeartInferer:
         masks, confidence = [], []
         for frame in resampled:
             square = window(self.preprocessing.scale(frame, centre), centre, size)
-            views = [self._predict(square.flip(axes), network).flip(axes) for axes in _MIRRORS[: self.mirrors]]
+            mirrors = _MIRRORS[: self.mirrors]
+            predicted = self._predict(torch.cat([square.flip(axes) for axes in mirrors]), network).chunk(len(mirrors))
+            views = [view.flip(axes) for view, axes in zip(predicted, mirrors, strict=True)]
             # Outside the window all four are 0, and the first of a tie is the background.
             probabilities = paste(torch.stack(views).mean(0), centre, (frame.shape[-2], frame.shape[-1]))
             native = functional.interpolate(probabilities, size=frames.shape[-2:], mode="bilinear")
@@ -112,10 +116,20 @@ class HeartInferer:
     def _find_heart(self, slices: Tensor, network: Network) -> Centre:
         rows, columns = slices.shape[-2:]
         padded = functional.pad(self.preprocessing.scale(slices), (0, -columns % _STRIDE, 0, -rows % _STRIDE))
-        return centre_of(self._mask(self._predict(padded, network)[..., :rows, :columns]))
+        # A few slices inside the stack cost less than all, and lack the great vessels and the gut that mislead.
+        last = len(slices) - 1
+        inner = sorted(
+            {index for share in _FINDING_SHARES for index in (round(share * last), last - round(share * last))}
+        )
+        for chosen in (padded[inner], padded):
+            found = self._mask(self._predict(chosen, network)[..., :rows, :columns])
+            if all((found == value).any() for value in STRUCTURES.values()):
+                break
+        return centre_of(found)
 
     def _predict(self, slices: Tensor, network: Network) -> Tensor:
-        return torch.cat([network(part).float().softmax(1) for part in slices.split(self.batch_size)])
+        parts = slices.split(self.batch_size or (8 if slices.is_cpu else 128))
+        return torch.cat([network(part).float().softmax(1) for part in parts])
 
     @staticmethod
     def _mask(probabilities: Tensor) -> Tensor:

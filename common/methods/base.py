@@ -62,7 +62,7 @@ class Method:
     """Does nothing, which is fine-tuning. A method overrides the hooks that it needs; they run in this order."""
 
     idle_at_first_site = False
-    """True if the first site's weights are the same without this method. An experiment then trains them once."""
+    """True if the method does nothing at the first site until `hand_over`. An experiment then trains that site once."""
 
     def prepare(self, step: NetworkStep) -> None:
         """`step.network` is the parent's, untouched by any method: the time to copy or measure it."""

@@ -3,14 +3,19 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
-import torch
-from monai.networks import eval_mode
 from torch import Tensor, nn
 
 from ..data.batch import Batch
 from ..losses.partial_labels import merge_undrawn
 from .base import NetworkStep
 from .importance import ImportancePenalty
+from .sample_gradients import mean_gradient_power
+
+
+def _negative_log_likelihoods(logits: Tensor, batch: Batch) -> Tensor:
+    label = batch.label.view(-1, *logits.shape[2:])
+    each = nn.functional.cross_entropy(merge_undrawn(logits, batch.drawn), label, reduction="none")
+    return each.view(len(batch), -1).mean(1)
 
 
 def empirical_fisher(
@@ -21,20 +26,7 @@ def empirical_fisher(
     A sample is one image; a slice's log-likelihood is the mean over its pixels. Squaring a batch's gradient
     instead would let samples cancel.
     """
-    names, weights = zip(*network.named_parameters(), strict=True)
-    total: list[Tensor] = [torch.zeros_like(weight) for weight in weights]
-    count = 0
-    with eval_mode(network), torch.enable_grad():
-        for batch in batches:
-            for index in range(len(batch)):
-                sample = batch.take(slice(index, index + 1))
-                with autocast():
-                    logits = merge_undrawn(network(sample.image).float(), sample.drawn)
-                loss = nn.functional.cross_entropy(logits, sample.label.view(1, *logits.shape[2:]))
-                gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-                torch._foreach_addcmul_(total, gradients, gradients)
-            count += len(batch)
-    return {name: value / count for name, value in zip(names, total, strict=True)}
+    return mean_gradient_power(network, batches, _negative_log_likelihoods, 2, autocast)
 
 
 class ElasticWeightConsolidation(ImportancePenalty):

@@ -1,10 +1,14 @@
 """A training-only offset for how strictly a site's readers grade."""
 
+from itertools import chain
+
 import torch
 from monai.networks import eval_mode
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
+from .. import ranks
+from ..data.breast import GRADES
 from .base import Method, NetworkStep
 
 _LARGEST_SLOPE = 5.0
@@ -35,13 +39,15 @@ class ReaderOffset(Method):
         self._offset: Tensor | None = None
 
     def prepare(self, step: NetworkStep) -> None:
-        if step.parent is None:
-            return
+        if step.parent:
+            slope = step.findings["Readers' offset, in logits per grade"] = self._slope(step)
+            self._offset = self.share * slope * torch.arange(len(GRADES), device=step.hardware.device)
+
+    @staticmethod
+    def _slope(step: NetworkStep) -> float:
         with eval_mode(step.network), step.hardware.autocast():
-            pairs = [(step.network(batch.image).float(), batch.label) for batch in step.batches.plain(limit=5000)]
-        logits, grades = (torch.cat(values).cpu() for values in zip(*pairs, strict=True))
-        slope = step.findings["Readers' offset, in logits per grade"] = fitted_slope(logits, grades)
-        self._offset = self.share * slope * torch.arange(logits.shape[1], device=step.hardware.device)
+            own = [(step.network(b.image).float().cpu(), b.label.cpu()) for b in step.batches.plain(limit=5000)]
+        return fitted_slope(*map(torch.cat, zip(*chain(*ranks.gathered(own)), strict=True)))
 
     def training_logits(self, logits: Tensor) -> Tensor:
         return logits if self._offset is None else logits + self._offset

@@ -15,6 +15,7 @@ class SynapticIntelligence(ImportancePenalty):
         damping: the paper's xi, which bounds the importance of a weight that hardly moved.
     """
 
+    idle_at_first_site = False
     file = "synaptic_importance.pt"
 
     def __init__(self, strength: float, damping: float = 1e-3) -> None:

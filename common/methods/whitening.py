@@ -8,6 +8,7 @@ import torch
 from monai.networks import eval_mode
 from torch import Tensor, nn
 
+from .. import ranks
 from ..errors import InputError
 from ..losses.whitening import pair_variance, sensitive_entries, standardised_covariance, whitening_loss
 from .base import Method, NetworkStep
@@ -54,11 +55,14 @@ class FeatureWhitening(Method):
             return
         for layer in layers:
             step.until_trained.enter_context(pools[layer].register_forward_hook(partial(self._keep, layer)))
-        for layer, variance in self._variances(step, replay).items():
-            mask = self.masks[layer] = sensitive_entries(variance, self.clusters, self._suppressed)
-            share = float(mask.sum()) / (len(mask) * (len(mask) - 1) / 2)
-            step.findings[f"Share of correlations suppressed after max-pool {layer}"] = share
-            log.info("Whitening suppresses %.1f%% of the correlations after max-pool %d", 100 * share, layer)
+        self.masks = {layer: self._marked(step, layer, found) for layer, found in self._variances(step, replay).items()}
+
+    def _marked(self, step: NetworkStep, layer: int, variance: Tensor) -> Tensor:
+        mask = sensitive_entries(variance, self.clusters, self._suppressed)
+        share = float(mask.sum()) / (len(mask) * (len(mask) - 1) / 2)
+        step.findings[f"Share of correlations suppressed after max-pool {layer}"] = share
+        log.info("Whitening suppresses %.1f%% of the correlations after max-pool %d", 100 * share, layer)
+        return mask
 
     def extra_loss(self, images: Tensor, logits: Tensor) -> Tensor | None:
         if not self.masks:
@@ -77,5 +81,6 @@ class FeatureWhitening(Method):
                 with step.hardware.autocast():
                     step.network(torch.cat([batch.image, replay.paint(batch.label)]))
                 for layer, features in self._features.items():
-                    found.setdefault(layer, []).append(pair_variance(*standardised_covariance(features).chunk(2)))
+                    variances = pair_variance(*standardised_covariance(features).chunk(2))
+                    found.setdefault(layer, []).append(ranks.whole_batch(variances))
         return {layer: torch.cat(variances)[: self.pairs].mean(0) for layer, variances in found.items()}

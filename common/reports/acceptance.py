@@ -41,7 +41,9 @@ def sections(result: Mapping[str, Any]) -> list[Section]:
     matrix, names = factor * np.array(result["matrix"], dtype=float), [site["site"] for site in sites]
     heat_map = figures.heat_map(matrix, result["steps"], names, ("trained up to", "tested on"), number_format)
     metrics = result["metrics"]
-    summaries = [list(METRICS.values()), [metric_text(metrics, result["score"], m) for m in METRICS]] if metrics else []
+    summaries = (
+        [list(METRICS.values()), [metric_text(metrics[m], result["score"], m) for m in METRICS]] if metrics else []
+    )
     models = f"Model {result['model'][:12]} against its predecessor {result['baseline'][:12]}."
     return [
         Section("Verdicts", models, verdicts),

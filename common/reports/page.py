@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,16 @@ from ..data.atomic import write_bytes
 class Picture:
     uri: str
     caption: str
+    figure: Figure | None = field(default=None, repr=False)
+    """Kept only where the picture is to be exported too."""
 
     @classmethod
     def embedded(cls, content: bytes, format: str, caption: str) -> "Picture":
         return cls(f"data:image/{format};base64,{base64.b64encode(content).decode()}", caption)
+
+    @classmethod
+    def exportable(cls, figure: Figure, caption: str) -> "Picture":
+        return cls(cls.of(figure, caption).uri, caption, figure)
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":

@@ -74,7 +74,7 @@ def _tiles(phase: Phase, slices: Sequence[int], centre: Centre) -> Image.Image:
 def _picture(frames: Sequence[Image.Image], caption: str) -> Picture:
     buffer, format = io.BytesIO(), "gif" if len(frames) > 1 else "png"
     moving = {"save_all": True, "append_images": frames[1:], "loop": 0, "duration": max(20, 1000 // len(frames))}
-    frames[0].save(buffer, format, **({**moving, "optimize": False} if len(frames) > 1 else {}))
+    frames[0].save(buffer, format, **({**moving, "optimize": False} if len(frames) > 1 else {"compress_level": 1}))
     return Picture.embedded(buffer.getvalue(), format, caption)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .. import ranks
 from ..state.lineage import Lineage
 from ..training.engine import Progress
 from ..training.generator_trainer import GeneratorTrainer
@@ -28,7 +29,7 @@ def learning_curves(histories: Mapping[str, History]) -> list[Picture]:
             curve = [epoch["epoch"] for epoch in known], [epoch[quantity] for epoch in known]
             quantities.setdefault(quantity.replace("_", " "), {})[name] = curve
     return [
-        Picture.of(figures.curves(lines, "epoch", quantity), f"{quantity.capitalize()}: {', '.join(lines)}.")
+        Picture.exportable(figures.curves(lines, "epoch", quantity), f"{quantity.capitalize()}: {', '.join(lines)}.")
         for quantity, lines in quantities.items()
     ]
 
@@ -63,7 +64,7 @@ def _audit(step: Mapping[str, Any]) -> list[Section]:
 
 @torch.no_grad()
 def painted_samples(trainer: GeneratorTrainer) -> Section:
-    batch = next(trainer.batches.plain(limit=8))
+    batch = next(trainer.batches.plain(limit=8 * ranks.count()))
     first, second = (trainer.generator(trainer.generator.condition(batch.label)) for _ in range(2))
     rows = {"real": batch.image, "synthetic": first, "again": second}
     grid = figures.image_grid({title: images[:, 0].cpu().numpy() for title, images in rows.items()})

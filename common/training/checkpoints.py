@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import torch
 
+from .. import ranks
 from ..data.atomic import write_bytes
 from ..errors import InputError, reading
 
@@ -50,11 +51,12 @@ class Checkpoints:
             log.info("Resuming the %s after epoch %d", name, len(states["trainer"]["history"]))
 
     def save(self, name: str, parts: Mapping[str, Stateful], at_once: bool = False) -> None:
-        if at_once or time.monotonic() - self._last_saved >= self.seconds:
+        if ranks.is_first() and (at_once or time.monotonic() - self._last_saved >= self.seconds):
             buffer = io.BytesIO()
             torch.save({key: part.state_dict() for key, part in parts.items()}, buffer)
             write_bytes(self._path(name), buffer.getvalue())
             self._last_saved = time.monotonic()
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if ranks.is_first():
+            shutil.rmtree(self.folder, ignore_errors=True)

@@ -17,6 +17,7 @@ from monai.handlers import TensorBoardStatsHandler
 from torch import Tensor
 from tqdm import tqdm
 
+from .. import ranks
 from ..data.loader import Batches
 from ..errors import Diverged
 from .checkpoints import Checkpoints, Stateful
@@ -71,7 +72,7 @@ class SeededTrainer(Trainer):
             state.epoch, state.epoch_length = len(self.progress.history), self.batches.epoch_length
             state.iteration = state.epoch * state.epoch_length
             self.add_event_handler(Events.EPOCH_COMPLETED, lambda: self._record(name, parts, checkpoints))
-            self._run_watched(name, log_dir / name)
+            self._run_watched(name, log_dir / name) if ranks.is_first() else self.run()
             self.progress.finished = True
             checkpoints.save(name, parts, at_once=True)
         self._reseed(0)  # for whatever draws random numbers after training
@@ -94,7 +95,7 @@ class SeededTrainer(Trainer):
                 tensorboard.close()
 
     def _reseed(self, epoch: int) -> None:
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, epoch]).generate_state(1)[0]))
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, epoch, ranks.rank()]).generate_state(1)[0]))
 
     def _start_epoch(self) -> None:
         self._reseed(self.state.epoch)
@@ -102,7 +103,9 @@ class SeededTrainer(Trainer):
         self._losses, self._epoch_started = [], time.perf_counter()
 
     def _close_epoch(self) -> None:
-        means = {name: torch.stack([step[name] for step in self._losses]).mean().item() for name in self._losses[0]}
+        losses = {name: torch.stack([step[name] for step in self._losses]).mean() for name in self._losses[0]}
+        ranks.add_up(losses.values(), ranks.count())
+        means = {name: loss.item() for name, loss in losses.items()}
         self.progress.seconds += time.perf_counter() - self._epoch_started
         self.progress.images_per_second = self.state.iteration * self.batches.batch_size / self.progress.seconds
         if not all(map(math.isfinite, means.values())):

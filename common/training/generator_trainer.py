@@ -7,6 +7,7 @@ import torch
 from monai.inferers import Inferer, SimpleInferer
 from torch import Tensor, nn
 
+from .. import ranks
 from ..data.batch import Batch
 from ..data.cardiac import CardiacSlices
 from ..data.loader import Batches
@@ -54,7 +55,8 @@ class GeneratorTrainer(SeededTrainer):
         self.generator, self.discriminator = hardware.place(generator), hardware.place(discriminator)
         self.make_optimizer, self.adversarial_loss, self.l1_weight = optimizer, adversarial_loss, l1_weight
         self.inferer = inferer or SimpleInferer()
-        self._guided = max(1, round(guided_share * batches.batch_size))
+        guided = max(1, round(guided_share * batches.batch_size))
+        self._guided = len(range(ranks.rank(), guided, ranks.count()))
         self.held_out, self.allow_copying = held_out, allow_copying
 
     def learn_site(self, step: Step) -> str | None:
@@ -63,7 +65,7 @@ class GeneratorTrainer(SeededTrainer):
         Returns:
             Why nothing was put there, if so.
         """
-        if not len(self.batches.samples):
+        if not self.batches.sample_count:
             return "No generator was trained, since no training slice has every structure drawn."
         parent = step.parent if step.draft.lineage.styles else None
         if parent:
@@ -74,13 +76,14 @@ class GeneratorTrainer(SeededTrainer):
                 parent.load(self.discriminator, DISCRIMINATOR)
                 self.discriminator = modulated(self.discriminator)
         self._learners = {network: self._learner(network) for network in (self.generator, self.discriminator)}
+        self._painter, self._critic = ranks.in_step(self.generator), ranks.in_step(self.discriminator)
         try:
             self.fit("generator", step.log_dir, step.checkpoints)
         except Diverged:
             return "The generator's loss is not finite. Lower the learning rate in generator_optimizer."
         step.progress["generator"] = self.progress
         found = audit(self.generator, None if parent else self.discriminator, self.batches.dataset, self.held_out)  # type: ignore[arg-type]
-        step.remarks["audit"] = found
+        step.remarks["audit"] = found = ranks.from_first(found)
         if found["copies"] and not self.allow_copying:
             return (
                 "The generator copies its training slices, so it stays on site. Train it on more patients or for "
@@ -109,19 +112,19 @@ class GeneratorTrainer(SeededTrainer):
         self._scaler.step(schedule.optimizer)
         schedule.step()
 
-    def _judged(self, label: Tensor, image: Tensor, as_real: bool) -> Tensor:
-        with self.hardware.autocast():
-            patches = self.discriminator(label, image).float()
-        return self.adversarial_loss(patches, torch.full_like(patches, as_real))
+    def _judged(self, patches: Tensor, as_real: bool) -> Tensor:
+        return self.adversarial_loss(patches.float(), torch.full_like(patches, as_real, dtype=torch.float32))
 
     def _iteration(self, engine: Any, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
         guided, free = batch.take(slice(self._guided)), batch.take(slice(self._guided, None))
         conditions = [self.generator.condition(guided.label, guided.image), self.generator.condition(free.label)]
         with self.hardware.autocast():
-            fake = self.inferer(torch.cat(conditions), self.generator)
-        critic = (self._judged(batch.label, batch.image, True) + self._judged(batch.label, fake.detach(), False)) / 2
+            fake = self.inferer(torch.cat(conditions), self._painter)
+            patches = self._critic(batch.label.repeat(2, 1, 1, 1), torch.cat([batch.image, fake.detach()])).chunk(2)
+        critic = (self._judged(patches[0], True) + self._judged(patches[1], False)) / 2
         self._descend(self.discriminator, critic)
-        adversarial = self._judged(batch.label, fake, True)
+        with self.hardware.autocast():
+            adversarial = self._judged(self.discriminator(batch.label, fake), True)
         known = torch.cat([torch.ones_like(guided.label), free.label > 0])
         l1 = ((fake - batch.image).abs() * known).mean()
         self._descend(self.generator, adversarial + self.l1_weight * l1)

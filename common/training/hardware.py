@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from .. import ranks
 from ..errors import InputError
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -19,15 +20,20 @@ class Hardware:
     """
     Args:
         precision: `auto`, `fp32`, `bf16` or `fp16`.
+        distributed: be one rank of those that `torchrun` started, on a GPU of its own.
     """
 
-    def __init__(self, device: torch.device | str, precision: str = "auto") -> None:
+    def __init__(self, device: torch.device | str, precision: str = "auto", distributed: bool = False) -> None:
         try:
             self.device = torch.device(device)
         except RuntimeError:
             raise InputError(f"device is {device!r}. Use cpu, cuda or cuda:N.") from None
+        if distributed:
+            self.device = ranks.local_device(self.device)
         if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
-            raise InputError(f"device is {device}, but PyTorch finds no such GPU. Use --device cpu.")
+            raise InputError(f"device is {self.device}, but PyTorch finds no such GPU. Use --device cpu.")
+        if distributed:
+            ranks.join(self.device)
         self.precision = self._fastest() if precision == "auto" else precision
         if self.precision not in _PRECISIONS:
             raise InputError(f"precision is {precision!r}. Use auto, {', '.join(_PRECISIONS)}.")
@@ -51,6 +57,8 @@ class Hardware:
         return torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
 
     def place(self, network: Network) -> Network:
+        if self.device.type == "cuda" and ranks.count() > 1:
+            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -15,22 +15,37 @@ class Validation(ValidationHandler):
     Args:
         patience: stop after this many validations without a better `watch` score, and end on the weights
             that scored best. With None, training runs to its end and keeps its last weights.
+        first_site: for an experiment, a site whose val scores join the curves. They never pick the weights.
     """
 
     validator: CaseEvaluator
 
-    def __init__(self, validator: CaseEvaluator, interval: int, patience: int | None = None, watch: str = "") -> None:
+    def __init__(
+        self,
+        validator: CaseEvaluator,
+        interval: int,
+        patience: int | None = None,
+        watch: str = "",
+        first_site: Any = None,
+    ) -> None:
         super().__init__(interval, validator)
         self.patience, self.watch = patience, watch
+        self._first_site = validator.elsewhere(first_site) if first_site else None
         self._best_score, self._stale = float("-inf"), 0
         self._best_weights: dict[str, Any] | None = None
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
+        if first_site := self._first_site:
+            engine.add_event_handler(Events.STARTED, lambda: first_site.keep_in_memory())
         engine.add_event_handler(Events.COMPLETED, self._restore_best)
 
     def __call__(self, engine: Engine) -> None:
         super().__call__(engine)
+        if self._first_site:
+            self._first_site.run()
+            watched = self._first_site.recorder.curve_scores() if self._first_site.recorder.rows else {}
+            engine.state.metrics.update({f"first_site_val_{name}": value for name, value in watched.items()})
         scorer = self.validator.recorder
         if not scorer.rows:
             if self.patience is not None:

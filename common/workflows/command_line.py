@@ -7,7 +7,7 @@ from types import TracebackType
 
 from fire.parser import DefaultParseValue
 
-from ..errors import InputError
+from ..errors import InputError, root_cause
 
 
 def is_active() -> bool:
@@ -28,9 +28,7 @@ def as_typed(key: str, value: object) -> str | Path:
 
 def end_with_one_line(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
     """An exception hook that digs the cause out of MONAI's wrapping."""
-    cause = error
-    while not isinstance(cause, InputError) and cause.__cause__:
-        cause = cause.__cause__
+    cause = root_cause(error)
     if not isinstance(cause, InputError | OSError | KeyboardInterrupt):
         sys.__excepthook__(kind, error, traceback)
     message = str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"

@@ -14,7 +14,7 @@ from ..reports.scores import paired_section, score_sections
 from ..state.folder import ModelFolder
 from ..training.evaluator import CaseEvaluator
 from . import paths
-from .startup import run_sibling, user_settings
+from .startup import run_workflow, user_settings
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,13 @@ def evaluate(
     with paths.claimed(output_dir, model_dir, baseline_dir) as output:
         if baseline_dir:
             # A run of its own, since that folder may describe another network or preprocessing.
-            keys = {"model_dir": Path(baseline_dir), "baseline_dir": None, "output_dir": output / ".baseline"}
-            old = run_sibling("evaluate", {**user_settings("evaluate"), **keys})
+            keys: dict[str, Any] = {
+                "model_dir": Path(baseline_dir),
+                "baseline_dir": None,
+                "output_dir": output / ".baseline",
+            }
+            keys = {**user_settings("evaluate"), **keys}
+            old = run_workflow(keys["bundle_root"], "evaluate", keys)
             shutil.rmtree(output / ".baseline")
         folder.load(evaluator.network)
         evaluator.run()

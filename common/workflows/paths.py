@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from .. import ranks
 from ..data.sites import Site
 from ..errors import InputError
 from ..state.folder import ModelFolder, locate
@@ -25,6 +26,9 @@ def claimed(output_dir: str | None, *model_dirs: str | None, apart_from: Site | 
         raise InputError(f"output_dir {output} is inside model_dir, which is never written to. Choose another.")
     if apart_from and any(output.resolve() == part.root.resolve() for part in apart_from.parts):
         raise InputError(f"output_dir {output} is the input folder, which is never changed. Choose another.")
+    if not ranks.is_first():
+        yield output
+        return
     lock = FileLock(output / ".lock", timeout=0)
     try:
         output.mkdir(parents=True, exist_ok=True)

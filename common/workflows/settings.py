@@ -26,7 +26,7 @@ TEXT_KEYS = (
 )
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_COUNT_ENDINGS = ("epochs", "batch_size", "steps_per_epoch", "interval")
+_COUNT_ENDINGS = ("epochs", "batch_size", "steps_per_epoch", "interval", "val_cases")
 
 
 def listed(value: Any) -> list[Any]:
@@ -57,7 +57,7 @@ def cleaned(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str,
             fixes[key] = _TRUTH[str(value).lower()]
         elif value == "null":
             fixes[key] = None
-        elif key.endswith(("_margin", "learning_rate")) and not (
+        elif key.endswith(("_margin", "learning_rate", "_gigabytes")) and not (
             isinstance(value, int | float) and 0 < value < math.inf
         ):
             raise InputError(f"{key} is {value!r}. Use a number above 0.")

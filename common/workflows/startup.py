@@ -1,8 +1,6 @@
 """What every config's `initialize` runs: it checks the settings and fits the config to the model folder."""
 
-import hashlib
 import inspect
-import json
 import sys
 from collections.abc import Mapping
 from copy import deepcopy
@@ -12,6 +10,7 @@ from typing import Any
 import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from ..data.files import digest_of
 from ..errors import InputError
 from ..state import registry
 from ..state.folder import LINEAGE, ModelFolder, locate
@@ -24,9 +23,9 @@ _DESCRIBED = {
     "classifier": {"network_def": "classifier"},
 }
 # The data and the parent count by their content instead, so a run can resume after its folders have moved.
-_WITHOUT_EFFECT_ON_WEIGHTS = (
+WITHOUT_EFFECT_ON_WEIGHTS = (
     *("_meta_", "bundle_root", "dataset_dir", "model_dir", "output_dir"),
-    *("from_scratch", "checkpoint_seconds", "reuse_finished", "device"),
+    *("from_scratch", "checkpoint_seconds", "device", "memory_gigabytes"),
 )
 _RECIPE_COMPONENTS = ("geometry", "appearance", "loss", "optimizer", "lr_scheduler")
 
@@ -47,12 +46,12 @@ def shipped_configs(bundle_root: Path) -> dict[str, dict[str, Any]]:
     return {file.stem: ConfigParser.load_config_file(file) for file in files if file.stem != "metadata"}
 
 
-def run_sibling(workflow: str, keys: Mapping[str, Any]) -> Any:
-    """Run another workflow of the running bundle, and give its result."""
-    config_file = Path(running_workflow().parser["bundle_root"]) / "configs" / f"{workflow}.json"
-    sibling = ConfigWorkflow(str(config_file), workflow_type=None, **deepcopy(dict(keys)))
-    sibling.initialize()
-    return sibling.run()[-1]
+def run_workflow(bundle_root: str | Path, workflow: str, keys: Mapping[str, Any]) -> Any:
+    """Run one of a bundle's workflows in this process, and give its result."""
+    config_file = Path(bundle_root) / "configs" / f"{workflow}.json"
+    running = ConfigWorkflow(str(config_file), workflow_type=None, **deepcopy(dict(keys)))
+    running.initialize()
+    return running.run()[-1]
 
 
 def user_settings(workflow: str) -> dict[str, Any]:
@@ -146,6 +145,7 @@ def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
     """Resolve the method, and fill `record` with what the lineage will say about this step."""
     parts = ["style_modulation" if parser.get("adds_style") else "base_generator"]
     if "method" in parser:
+        parser["method_library"] = {**parser["method_library"], **parser["own_methods"]}
         parts = settings.method_parts(parser["method"], parser["method_presets"], parser["method_library"])
         parser["method_parts"] = [f"@method_library::{part}" for part in parts]
     recipe = {}
@@ -155,19 +155,19 @@ def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
             value is not None
             and value != []
             and registry.is_plain(value)
-            and key not in ("seed", *_WITHOUT_EFFECT_ON_WEIGHTS)
+            and key not in ("seed", *WITHOUT_EFFECT_ON_WEIGHTS)
         ):
             recipe[key] = value
         elif key in _RECIPE_COMPONENTS and isinstance(value, dict):
             plain = {name: argument for name, argument in value.items() if registry.is_plain(argument)}
             recipe[key] = {"name": value["_target_"].rsplit(".", 1)[-1], **plain}
-    decisive = {key: value for key, value in parser.get().items() if key not in _WITHOUT_EFFECT_ON_WEIGHTS}
+    decisive = {key: value for key, value in parser.get().items() if key not in WITHOUT_EFFECT_ON_WEIGHTS}
     seed = parser.get_parsed_content("seed")
     parser["record"] = {
         "method": "+".join(parts) or "finetune",
         "seed": seed,
         "recipe": recipe,
         "components": _components(parser, roles),
-        "settings": hashlib.sha256(json.dumps(decisive, default=str, sort_keys=True).encode()).hexdigest(),
+        "settings": digest_of(decisive),
     }
     torch.manual_seed(seed)  # before any network is made

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 from torch import nn
 
@@ -10,7 +11,7 @@ from ..methods.base import NetworkStep, Step
 from ..reports.page import Section
 from ..reports.scores import score_sections
 from ..reports.training import painted_samples
-from ..state.folder import WEIGHTS
+from ..state.folder import WEIGHTS, ModelFolder
 from ..training.evaluator import CaseEvaluator
 from ..training.generator_trainer import GeneratorTrainer
 from ..training.trainer import ContinualTrainer
@@ -24,19 +25,26 @@ def train(
     trainer: ContinualTrainer,
     validator: CaseEvaluator,
     first_weights: Callable[[nn.Module], None] | None = None,
+    val_cases: int | None = None,
+    same_as: Path | None = None,
 ) -> Trained:
     """
     Args:
         first_weights: fills the network at the first site, for instance from ImageNet.
+        val_cases: the most volumes or studies to validate on, which are held in memory.
+        same_as: for an experiment, a finished first step that differs only in the state that its methods store.
     """
     network, methods = trainer.network, trainer.methods
 
     def work(begun: Step) -> list[Section]:
         step = NetworkStep(**vars(begun), network=network, hardware=trainer.hardware, methods=methods)
-        validator.keep_in_memory()
+        validator.keep_in_memory(val_cases)
         if step.parent:
             step.parent.load(network)
             _validate(validator, step, "before")
+        elif same_as and (done := Trained.found_in(same_as)):
+            ModelFolder(done.model_dir).load(network)
+            trainer.progress.load_state_dict(done.trainers[turn.model])
         elif first_weights:
             first_weights(network)
         step.progress[turn.model] = trainer.progress

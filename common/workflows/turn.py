@@ -1,6 +1,5 @@
 """One site's turn with a model: where it comes from, where it goes, and how a killed run goes on."""
 
-import hashlib
 import json
 import logging
 import time
@@ -9,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import ranks
+from ..data.files import digest_of
 from ..data.loader import Batches
 from ..errors import Diverged, reading
 from ..methods.base import Step
@@ -30,6 +31,16 @@ class Trained:
     seconds: float
     trainers: Mapping[str, Mapping[str, Any]]
     """The `Progress` of each trainer that ran."""
+    findings: Mapping[str, float]
+    run: str
+    """The fingerprint of its data and settings."""
+
+    @classmethod
+    def found_in(cls, output: Path) -> "Trained | None":
+        if not ((output / "models" / LINEAGE).exists() and (output / _RECORD).exists()):
+            return None
+        with reading(output / _RECORD, "a training record"):
+            return cls(output / "models", **json.loads((output / _RECORD).read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,6 @@ class Turn:
     """
     Args:
         record: what the lineage says of the settings, the configured components, and a hash of the whole config.
-        reuse_finished: where this very run has already finished, give its result instead of an error.
     """
 
     model: str
@@ -47,7 +57,6 @@ class Turn:
     output_dir: str | None
     record: Mapping[str, Any]
     checkpoint_seconds: float = 20
-    reuse_finished: bool = False
 
     def take(self, batches: Batches, work: Callable[[Step], Sequence[Section]]) -> Trained:
         """Have `work` fill the step's draft and give its sections of the report; then write both."""
@@ -59,37 +68,39 @@ class Turn:
         site.require("train")
         with paths.claimed(self.output_dir, self.model_dir) as output:
             # Checkpoints beside a finished model mean that the run was killed in its very last moment.
-            if not (self.reuse_finished or (output / _CHECKPOINTS).exists()):
+            if not (output / _CHECKPOINTS).exists():
                 paths.new_model_path(output)
-            checkpoints = Checkpoints(
-                output / _CHECKPOINTS, self._fingerprint(parent, batches), self.checkpoint_seconds
-            )
-            if not _is_finished(output, checkpoints.fingerprint):
+            fingerprint = self._fingerprint(parent, batches)
+            checkpoints = Checkpoints(output / _CHECKPOINTS, fingerprint, self.checkpoint_seconds)
+            if not ((earlier := Trained.found_in(output)) and earlier.run == fingerprint):
                 destination = paths.new_model_path(output)
                 draft = Draft(self.model, self.record["components"], parent)
                 name = str(self.site_name or "") or f"site-{len(draft.lineage.steps) + 1}"
                 step = Step(name, batches, draft, output / "logs", checkpoints)
-                log.info("Training on %d images", len(batches.samples))
+                log.info("Training on %d images", batches.sample_count)
                 try:
                     sections = work(step)
-                    self._conclude(step, sections, output, time.perf_counter() - started)
                 except Diverged:
                     checkpoints.discard()  # resuming would only diverge again
                     raise
-                draft.write(destination)
+                ranks.gathered(None)  # no rank needs the cache or the checkpoints any more
+                if ranks.is_first():
+                    self._conclude(step, sections, output, time.perf_counter() - started)
+                    draft.write(destination)
+            if ranks.is_first():
+                batches.dataset.cache.discard()
             checkpoints.discard()
-            record = json.loads((output / _RECORD).read_bytes())
-        for name, progress in record["trainers"].items():
+            trained = ranks.from_first(Trained.found_in(output))
+        assert trained is not None
+        for name, progress in trained.trainers.items():
             log.info("The %s trained at %.0f images per second", name, progress["images_per_second"])
-        log.info("Took %.0f s. Model: %s. Report: %s", record["seconds"], output / "models", output / "report.html")
-        return Trained(output / "models", record["seconds"], record["trainers"])
+        log.info("Took %.0f s. Model: %s. Report: %s", trained.seconds, trained.model_dir, output / "report.html")
+        return trained
 
     def _fingerprint(self, parent: ModelFolder | None, batches: Batches) -> str:
         rows = [dict(case.row.cells) for case in batches.dataset.site.split(["train", "val"])]
-        digest = hashlib.sha256(json.dumps([self.record["settings"], parent and parent.lineage.hash, rows]).encode())
-        for tensor in (batches.dataset.samples.image, batches.dataset.samples.label):
-            digest.update(tensor.contiguous().numpy().data)
-        return digest.hexdigest()[:32]
+        content = [self.record["settings"], parent and parent.lineage.hash, rows, batches.dataset.samples.digest]
+        return digest_of(content)[:32]
 
     def _conclude(self, step: Step, sections: Sequence[Section], output: Path, seconds: float) -> None:
         """All but the model folder, which comes last: once it exists, the run is whole."""
@@ -103,11 +114,5 @@ class Turn:
         overview = training_report.sections(step.draft.lineage, step.progress, step.findings)
         write_report(output, f"Training at {step.site_name}", [*overview, *sections], notice(site.synthetic))
         trainers = {name: progress.state_dict() for name, progress in step.progress.items()}
-        write_json(output / _RECORD, {"run": step.checkpoints.fingerprint, "seconds": seconds, "trainers": trainers})
-
-
-def _is_finished(output: Path, fingerprint: str) -> bool:
-    if not ((output / "models" / LINEAGE).exists() and (output / _RECORD).exists()):
-        return False
-    with reading(output / _RECORD, "a training record"):
-        return json.loads((output / _RECORD).read_bytes())["run"] == fingerprint
+        record = {"run": step.checkpoints.fingerprint, "seconds": seconds, "findings": step.findings}
+        write_json(output / _RECORD, {**record, "trainers": trainers})

@@ -25,6 +25,7 @@ steps_per_epoch: null
 first_epochs: 1000
 update_epochs: 1000
 val_interval: 1
+val_cases: null
 patience: 20
 fisher_samples: null
 geometry:

@@ -1,0 +1,63 @@
+"""Reading the next cases while the present one is in use."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import loky
+
+Item = TypeVar("Item")
+
+_MOST_THREADS, _MOST_PROCESSES = 4, 16
+
+
+def _in_order(pool: Executor, depth: int, readers: Iterable[Callable[[], Item]]) -> Iterator[Item]:
+    waiting: deque[Future[Item]] = deque()
+    try:
+        for reader in readers:
+            waiting.append(pool.submit(reader))
+            if len(waiting) > depth:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown()
+
+
+def read_ahead(readers: Iterable[Callable[[], Item]], in_processes: bool = False) -> Iterator[Item]:
+    """Each reader's result in order, with only a few in memory at a time.
+
+    Args:
+        in_processes: for decoders that hold Python's lock. The readers must pickle, and starting takes seconds.
+    """
+    cores = loky.cpu_count()
+    if in_processes and cores > 1:
+        workers = min(cores, _MOST_PROCESSES)
+        pool = loky.ProcessPoolExecutor(workers, timeout=60, env={"OMP_NUM_THREADS": "1"})
+        yield from _in_order(pool, 2 * workers, readers)
+    else:
+        workers = min(cores, _MOST_THREADS)
+        yield from _in_order(ThreadPoolExecutor(workers), workers, readers)
+
+
+class CaseSource(ABC, Generic[Item]):
+    """Cases that are listed at once, and read as they are needed."""
+
+    @abstractmethod
+    def list_readers(self) -> Sequence[Callable[[], Item]]: ...
+
+    def needs_processes(self) -> bool:
+        return False
+
+    @cached_property
+    def readers(self) -> Sequence[Callable[[], Item]]:
+        return self.list_readers()
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+    def __iter__(self) -> Iterator[Item]:
+        return read_ahead(self.readers, self.needs_processes())

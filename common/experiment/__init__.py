@@ -1,0 +1,1 @@
+"""The parts of an experiment: its plan, its runs, and what they add up to."""

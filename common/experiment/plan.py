@@ -1,0 +1,78 @@
+"""From an experiment's keys to its columns and arms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..workflows.settings import listed
+
+JOINT, INDIVIDUAL, FIRST_ONLY = REFERENCES = ("joint", "individual", "first_site_only")
+"""Arms that are no continual methods, and that only an experiment may run."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A site, or several that make one compound step."""
+
+    name: str
+    dataset_dir: Any
+
+
+@dataclass(frozen=True)
+class Arm:
+    """
+    Args:
+        family: the name that all the points of one sweep share.
+        keys: of `train`, for this arm alone. They include the swept ones.
+    """
+
+    name: str
+    method: str
+    family: str
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    swept: Mapping[str, Any] = field(default_factory=dict)
+    reverse: bool = False
+
+
+def _site_name(site: Any) -> str:
+    if isinstance(site, list | tuple):
+        return " + ".join(map(_site_name, site))
+    if isinstance(site, Mapping):
+        chosen = [str(value) for value in (site.get("where") or {}).values()]
+        return str(site.get("name") or " ".join([_site_name(site.get("dataset_dir")), *chosen]))
+    return Path(str(site)).resolve().name
+
+
+def columns_of(entries: Sequence[Any]) -> list[Column]:
+    names = [_site_name(entry) for entry in entries]
+    names = [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, start=1)]
+    return [Column(name, entry) for name, entry in zip(names, entries, strict=True)]
+
+
+def _points(entry: Any, sweep: Mapping[str, Any]) -> Iterator[Arm]:
+    keys = dict(entry) if isinstance(entry, Mapping) else {"method": entry}
+    if not isinstance(method := keys.pop("method", None), str):
+        raise InputError(f"methods: {entry} names no method. Give a name, or a mapping with the key method.")
+    name, sweep = keys.pop("name", None), {**sweep, **keys.pop("sweep", {})}
+    family = str(name or ", ".join([method, *(f"{key}={value}" for key, value in keys.items())]))
+    for values in product(*map(listed, sweep.values())):
+        swept = dict(zip(sweep, values, strict=True))
+        own = {**keys, **swept}
+        if not isinstance(reverse := own.pop("reverse", False), bool):
+            raise InputError(f"reverse is {reverse!r}. Use True or False.")
+        title = ", ".join([family, *(f"{key}={value}" for key, value in swept.items())])
+        yield Arm(title, method.strip().lower(), family, own, swept, reverse)
+
+
+def arms_of(methods: Sequence[Any], sweep: Any) -> list[Arm]:
+    """An arm for each method and each combination of the swept values."""
+    if not isinstance(sweep, Mapping):
+        raise InputError("""sweep maps each key to its values, as in --sweep "{'ewc_lambda':[1,100]}".""")
+    arms = [arm for entry in methods for arm in _points(entry, sweep)]
+    names = [arm.name for arm in arms]
+    if not arms or (twice := [name for name in names if names.count(name) > 1]):
+        raise InputError(f"methods lists {twice[0]} twice." if arms else "sweep has a key without values.")
+    return arms
