@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= ../shared/data
+PEERS := .venv-peers
 
-.PHONY: install test lint demo demo-breast gpu-check
+.PHONY: install test lint demo demo-breast gpu-check bench results
 
 install: .venv/.installed
 
@@ -30,3 +32,16 @@ demo-breast: install
 
 gpu-check: install
 	$(BIN)/python -m scripts.gpu_check
+
+$(PEERS)/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+# About five hours on one core. PARTS names some of the benchmarks alone.
+bench: install $(PEERS)/.installed
+	$(BIN)/python -m benchmarks --data $(DATA) --work runs/bench --peers $(PEERS)/bin/python $(PARTS)
+	$(MAKE) results
+
+results: install
+	$(BIN)/python -m benchmarks.page

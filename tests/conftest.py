@@ -25,5 +25,5 @@ def segmenter(heart_sites, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def classifier(breast_sites, tmp_path_factory):
-    keys = {"steps_per_epoch": 250, "batch_size": 16, "first_learning_rate": 0.005, "method": "ewc+si"}
+    keys = {"steps_per_epoch": 250, "batch_size": 16, "first_learning_rate": 0.005, "method": "default+ewc+si"}
     return train(BREAST, breast_sites[0], tmp_path_factory.mktemp("classifier"), **keys)

@@ -123,7 +123,7 @@ def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(breast_si
 
 
 def test_two_devices_share_the_first_step_and_find_what_one_finds(breast_sites, tmp_path):
-    keys = {"methods": ["finetune", "default"], "precision": "fp32"}
+    keys = {"methods": ["finetune", "gentle"], "precision": "fp32"}
     one, two = (experiment(BREAST, tmp_path / str(n), breast_sites[:2], devices=["cpu"] * n, **keys) for n in (1, 2))
     for alone, spread in zip(one["runs"], two["runs"], strict=True):
         assert spread["scores"][1][1]["loss"] == pytest.approx(alone["scores"][1][1]["loss"], rel=1e-2)

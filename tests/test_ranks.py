@@ -42,7 +42,6 @@ PLAIN = {
     "fisher_samples": 11,
     "ewc_lambda": 0.01,
     "si_strength": 0.01,
-    "method": "default+frozen_statistics+ewc+si",
 }
 
 
@@ -62,6 +61,7 @@ def trained(heart_sites, breast_sites, segmenter, classifier, tmp_path_factory):
     jobs = {}
     for bundle, (site, parent) in starts.items():
         more = {"table": folder / "more-val.csv"} if bundle == CARDIAC else {}
+        more["method"] = "default+frozen_statistics+ewc+si" if bundle == CARDIAC else "gentle+ewc+si"
         jobs[bundle] = (bundle, site, folder / bundle, parent, {**PLAIN, **more})
         for method in every_method(bundle):
             jobs[bundle, method] = (bundle, site, folder / f"{bundle}-{method}", parent, {"method": method})

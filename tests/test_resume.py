@@ -82,7 +82,7 @@ def interrupted(monkeypatch):
     [
         (CARDIAC, 2, {"method": "paper+si+ewc+dropout"}),
         (CARDIAC, 6, {"method": "paper+weight_averaging"}),
-        (BREAST, 2, {"method": "default+si", "patience": 2}),
+        (BREAST, 2, {"method": "gentle+si", "patience": 2}),
     ],
 )
 def test_every_methods_state_survives_an_interrupt(request, interrupted, tmp_path, capsys, bundle, saves, keys):

@@ -68,7 +68,7 @@ class Runner:
 
     def steps(self, arm: Arm, columns: Sequence[Column]) -> list[Trained]:
         """The arm's model after each of `columns`."""
-        steps, parts = [self._first(arm, columns[0])], self.parts(arm)
+        steps = [self._first(arm, columns[0])]
         for number, column in enumerate(columns[1:], start=2):
             if arm.method == FIRST_ONLY:
                 steps.append(steps[0])
@@ -77,7 +77,7 @@ class Runner:
                 steps.append(self._first(arm, pooled if arm.method == JOINT else column))
             else:
                 watched = {"train::handlers::1::first_site": columns[0].dataset_dir} if self.watch_first_site else {}
-                steps.append(self._train(column, steps[-1].model_dir, parts, {**arm.keys, **watched}))
+                steps.append(self._train(column, steps[-1].model_dir, [arm.method], {**arm.keys, **watched}))
         return steps
 
     def _method_class(self, part: str) -> Any:
@@ -89,7 +89,7 @@ class Runner:
     def _first(self, arm: Arm, column: Column) -> Trained:
         parts = self.parts(arm)
         if self.start:
-            return self._train(column, Path(self.start), parts, arm.keys)
+            return self._train(column, Path(self.start), [arm.method] if parts else [], arm.keys)
         keys = {key: value for key, value in arm.keys.items() if not any(fnmatch(key, p) for p in self.update_keys)}
         active = [part for part in parts if not self._method_class(part).idle_at_first_site]
         storing = [p for p in parts if p in active or self._method_class(p).hand_over is not Method.hand_over]

@@ -57,6 +57,10 @@ class NetworkStep(Step):
         """How many steps have trained the network, this one included."""
         return 1 + sum(step["trained"] == self.draft.lineage.model for step in self.draft.lineage.steps)
 
+    def skip_training(self) -> None:
+        """For a method that finds the new weights without gradient steps."""
+        self.progress[self.draft.lineage.model].finished = True
+
 
 class Method:
     """Does nothing, which is fine-tuning. A method overrides the hooks that it needs; they run in this order."""

@@ -14,6 +14,9 @@ from .base import Method, NetworkStep
 
 log = logging.getLogger(__name__)
 
+# More would cut the batch into passes too small to be fast.
+_STYLES_PER_BATCH = 2
+
 
 class StyleReplay(Method):
     """Paints this site's label maps in the earlier sites' styles and learns from both; then stores its own style.
@@ -39,7 +42,7 @@ class StyleReplay(Method):
 
         Runs of neighbours share a style: the batch is already shuffled, and slicing needs no host read.
         """
-        order = torch.randperm(len(self._styles), device="cpu").tolist()[: len(label)]
+        order = torch.randperm(len(self._styles), device="cpu").tolist()[: min(len(label), _STYLES_PER_BATCH)]
         with self._hardware.autocast():
             generators = [self._styles[index] for index in order]
             runs = zip(generators, label.tensor_split(len(order)), strict=True)

@@ -39,12 +39,17 @@ def sections(lineage: Lineage, trainers: Mapping[str, Progress], findings: Mappi
     for number, step in enumerate(lineage.steps, start=1):
         counts = [step["counts"]["train"][key] if "counts" in step else "" for key in ("patients", "images")]
         steps.append([number, step["site"], step["trained"], step["method"], *counts])
-    speeds = [[f"Images per second, {name}", round(trainer.images_per_second)] for name, trainer in trainers.items()]
+    speeds = [
+        [f"Images per second, {name}", round(trainer.images_per_second)]
+        for name, trainer in trainers.items()
+        if trainer.history
+    ]
+    curves = learning_curves({name: trainer.history for name, trainer in trainers.items()})
     return [
         Section("Lineage", f"Model {lineage.hash}", steps),
         Section("This step", table=[["Figure", "Value"], *findings.items(), *speeds]),
         *_audit(lineage.steps[-1]),
-        Section("Learning curves", pictures=learning_curves({name: t.history for name, t in trainers.items()})),
+        *([Section("Learning curves", pictures=curves)] if curves else []),
     ]
 
 

@@ -45,11 +45,21 @@ class ModelFolder:
                 f"model_dir {self.path} holds a {self.lineage.model}, not a {model}. Use the bundle that trained it."
             )
 
+    def always_used(self, part: str) -> bool:
+        return all(part in step["method"].split("+") for step in self.lineage.steps)
+
+    def require_unbroken(self, part: str) -> None:
+        if not self.always_used(part):
+            raise InputError(
+                f"model_dir {self.path} had a step without {part}, so that method's stored state no longer fits "
+                "the weights. Use default or finetune, which can continue any folder."
+            )
+
     def tensors(self, name: str) -> dict[str, Tensor]:
         if name not in self.lineage.files:
             raise InputError(
                 f"model_dir {self.path} has no {name}, which this method needs from the earlier sites. "
-                "Use the method that trained the folder, or default or finetune, which need no stored state."
+                "Use the method that trained the folder, or default or finetune, which can continue any folder."
             )
         with reading(self.path / name, "tensors"):
             return {key: t.detach() for key, t in torch.load(self.path / name, "cpu", weights_only=True).items()}

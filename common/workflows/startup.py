@@ -94,7 +94,7 @@ def start(model: str, workflow: str) -> None:
         folder = _follow_folder(parser, "model_dir", roles, defaults)
         if "adds_style" in shipped[workflow]:
             parser["adds_style"] = bool(folder and folder.lineage.styles)
-        _prepare_training(parser, roles)
+        _prepare_training(parser, roles, folder)
     elif workflow == "adopt":
         parser["record"] = {"components": _components(parser, roles)}
     else:
@@ -141,12 +141,24 @@ def _components(parser: ConfigParser, roles: Mapping[str, str]) -> dict[str, Any
     return {role: registry.describe(_resolved(parser, key)) for key, role in roles.items()}
 
 
-def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
+def _method(parser: ConfigParser, parent: ModelFolder | None) -> tuple[list[str], dict[str, str]]:
+    """The method's parts, and what the lineage should say of them. `default` gives way where it lacks its state."""
+    library = parser["method_library"] = {**parser["method_library"], **parser["own_methods"]}
+    presets, remarks = parser["method_presets"], {}
+    for part, instead in parser["default_fallbacks"].items():
+        if parent and not parent.always_used(part):
+            presets = {**presets, "default": presets[instead]}
+            remarks = {"fallback": f"{instead}, since an earlier step did not use {part}"}
+    parts = settings.method_parts(parser["method"], presets, library)
+    return parts, remarks if parts != settings.method_parts(parser["method"], parser["method_presets"], library) else {}
+
+
+def _prepare_training(parser: ConfigParser, roles: Mapping[str, str], parent: ModelFolder | None) -> None:
     """Resolve the method, and fill `record` with what the lineage will say about this step."""
     parts = ["style_modulation" if parser.get("adds_style") else "base_generator"]
+    remarks: dict[str, str] = {}
     if "method" in parser:
-        parser["method_library"] = {**parser["method_library"], **parser["own_methods"]}
-        parts = settings.method_parts(parser["method"], parser["method_presets"], parser["method_library"])
+        parts, remarks = _method(parser, parent)
         parser["method_parts"] = [f"@method_library::{part}" for part in parts]
     recipe = {}
     for key, value in parser.get().items():
@@ -165,6 +177,7 @@ def _prepare_training(parser: ConfigParser, roles: Mapping[str, str]) -> None:
     seed = parser.get_parsed_content("seed")
     parser["record"] = {
         "method": "+".join(parts) or "finetune",
+        "remarks": remarks,
         "seed": seed,
         "recipe": recipe,
         "components": _components(parser, roles),

@@ -76,7 +76,9 @@ class Turn:
                 destination = paths.new_model_path(output)
                 draft = Draft(self.model, self.record["components"], parent)
                 name = str(self.site_name or "") or f"site-{len(draft.lineage.steps) + 1}"
-                step = Step(name, batches, draft, output / "logs", checkpoints)
+                step = Step(name, batches, draft, output / "logs", checkpoints, remarks=dict(self.record["remarks"]))
+                if "fallback" in step.remarks:
+                    log.warning("The default method falls back to %s", step.remarks["fallback"])
                 log.info("Training on %d images", batches.sample_count)
                 try:
                     sections = work(step)
@@ -93,7 +95,8 @@ class Turn:
             trained = ranks.from_first(Trained.found_in(output))
         assert trained is not None
         for name, progress in trained.trainers.items():
-            log.info("The %s trained at %.0f images per second", name, progress["images_per_second"])
+            if progress["history"]:
+                log.info("The %s trained at %.0f images per second", name, progress["images_per_second"])
         log.info("Took %.0f s. Model: %s. Report: %s", trained.seconds, trained.model_dir, output / "report.html")
         return trained
 
