@@ -1,7 +1,5 @@
 """A trained cardiac model on hospital files: Sunnybrook in four forms, ACDC's test patients, and long batches."""
 
-import argparse
-import csv
 import random
 import shutil
 from pathlib import Path
@@ -14,14 +12,17 @@ import pydicom
 from common.reports.files import write_csv
 from scripts.phantoms import CARDIAC, run_bundle
 
-from .measuring import command, save
+from .measuring import Bench, command, rows
+from .sequences import final_cardiac_model
 
 _GOOD_DICE = 0.9
+_STUDY = "formats/sunnybrook/SCD0000301/dicom"
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def _start(bench: Bench, name: str, step: int = -1) -> tuple[Path, Path]:
+    """The `default` model of the standard sequence, and an empty folder."""
+    shutil.rmtree(bench.work / name, ignore_errors=True)
+    return final_cardiac_model(bench, "default", step), bench.work / name
 
 
 def _copy_study(source: Path, folder: Path, patient: str, series_per_slice: bool = False) -> Path:
@@ -38,7 +39,8 @@ def _copy_study(source: Path, folder: Path, patient: str, series_per_slice: bool
     return folder
 
 
-def sunnybrook(source: Path, model: Path, work: Path) -> dict[str, Any]:
+def sunnybrook(bench: Bench) -> dict[str, Any]:
+    source, (model, work) = bench.data / _STUDY, _start(bench, "sunnybrook")
     figures = {"as_exported": command(CARDIAC, "inference", work / "as_exported", dataset_dir=source, model_dir=model)}
     forms = {
         "shuffled": _copy_study(source, work / "in/shuffled", "A"),
@@ -48,31 +50,35 @@ def sunnybrook(source: Path, model: Path, work: Path) -> dict[str, Any]:
     for name, folder in forms.items():
         run_bundle(CARDIAC, "inference", dataset_dir=folder, model_dir=model, output_dir=work / name)
     columns = ("ed_phase", "es_phase", "lv_edv_ml", "lv_esv_ml", "lv_ef_percent", "qc")
-    found = {name: _rows(work / name / "measurements.csv")[0] for name in ("as_exported", *forms)}
+    found = {name: rows(work / name / "measurements.csv")[0] for name in ("as_exported", *forms)}
     return {
         name: {**figures.get(name, {}), **{column: row[column] for column in columns}} for name, row in found.items()
     }
 
 
-def batches(source: Path, model: Path, work: Path) -> dict[str, Any]:
+def batches(bench: Bench) -> dict[str, Any]:
+    source, (model, work) = bench.data / _STUDY, _start(bench, "batches")
     figures = {}
     for count in (10, 100):
         for number in range(count):
             _copy_study(source, work / "in" / str(number), f"P{number}")
-        figures[str(count)] = command(CARDIAC, "inference", work / str(count), dataset_dir=work / "in", model_dir=model)
+        figures[str(count)] = command(
+            CARDIAC, "inference", work / str(count), dataset_dir=work / "in", model_dir=model, mirrors=1
+        )
     shutil.rmtree(work)
     return figures
 
 
-def acdc(site: Path, model: Path, work: Path) -> dict[str, Any]:
+def acdc_function(bench: Bench) -> dict[str, Any]:
+    site, (model, work) = bench.data / "cardiac/acdc", _start(bench, "acdc-function")
     scores = run_bundle(CARDIAC, "evaluate", dataset_dir=site, model_dir=model, output_dir=work).scores
-    ranked = sorted(_rows(work / "per_case.csv"), key=lambda row: float(row["dice"]))
+    ranked = sorted(rows(work / "per_case.csv"), key=lambda row: float(row["dice"]))
     groups = {
         "five_worst": ranked[:5],
         "others": ranked[5:],
         "good": [r for r in ranked if float(r["dice"]) >= _GOOD_DICE],
     }
-    flagged = {name: f"{sum(bool(row['qc']) for row in rows)} of {len(rows)}" for name, rows in groups.items()}
+    flagged = {name: f"{sum(bool(row['qc']) for row in own)} of {len(own)}" for name, own in groups.items()}
     return {
         "function": scores["function"],
         "flagged": flagged,
@@ -80,47 +86,22 @@ def acdc(site: Path, model: Path, work: Path) -> dict[str, Any]:
     }
 
 
-def undrawn_rv(data: Path, first_model: Path, work: Path) -> dict[str, Any]:
+def undrawn_rv(bench: Bench) -> dict[str, Any]:
     """RV Dice after an update on philips-2 with its right ventricles erased."""
+    data, (first_model, work) = bench.data, _start(bench, "undrawn-rv", step=0)
     source, site = data / "cardiac/philips-2", work / "site"
     site.mkdir(parents=True)
-    table = [
-        {**row, "image": str(source / row["image"]), "structures": "lv myo"} for row in _rows(source / "cases.csv")
-    ]
+    table = [{**row, "image": str(source / row["image"]), "structures": "lv myo"} for row in rows(source / "cases.csv")]
     for row in table:
         label: Any = nib.load(source / row["label"])
         nib.save(nib.Nifti1Image(np.asarray(label.dataobj) % 3, label.affine), site / row["label"])
     write_csv(site / "cases.csv", table)
-    models = {"before": first_model}
-    for method in ("finetune", "default"):
-        keys = {"dataset_dir": site, "model_dir": first_model, "method": method}
-        models[method] = run_bundle(CARDIAC, "train", output_dir=work / method, **keys).model_dir
-    return {
-        name: {
-            tested: run_bundle(
-                CARDIAC, "evaluate", dataset_dir=data / "cardiac" / tested, model_dir=model, output_dir=work / "scores"
-            ).scores["dice_rv"]
-            for tested in ("siemens-1", "philips-2")
-        }
-        for name, model in models.items()
-    }
+    update = command(CARDIAC, "train", work / "update", dataset_dir=site, model_dir=first_model)
 
+    def dice(model: Path, tested: str) -> float:
+        keys = {"dataset_dir": data / "cardiac" / tested, "model_dir": model, "output_dir": work / "scores"}
+        return run_bundle(CARDIAC, "evaluate", **keys).scores["dice_rv"]
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["sunnybrook", "batches", "acdc", "undrawn_rv"])
-    for name in ("data", "model", "work"):
-        parser.add_argument(name, type=Path)
-    arguments = parser.parse_args()
-    study = arguments.data / "formats/sunnybrook/SCD0000301/dicom"
-    measure, source = {
-        "sunnybrook": (sunnybrook, study),
-        "batches": (batches, study),
-        "acdc": (acdc, arguments.data / "cardiac/acdc"),
-        "undrawn_rv": (undrawn_rv, arguments.data),
-    }[arguments.part]
-    save(arguments.part, measure(source.resolve(), arguments.model, arguments.work / arguments.part))
-
-
-if __name__ == "__main__":
-    main()
+    models = {"before": first_model, "after": work / "update"}
+    sites = ("siemens-1", "philips-2")
+    return {"update": update, **{name: {site: dice(model, site) for site in sites} for name, model in models.items()}}

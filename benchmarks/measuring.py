@@ -1,28 +1,79 @@
-"""Running a workflow as a user would, in a process of its own, with its time and peak memory."""
+"""Running each side of a benchmark as a user would, in a process of its own, with its time and peak memory."""
 
+import csv
+import json
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common.reports.files import write_json
+import torch
+
 from scripts.phantoms import BUNDLES
 
-RESULTS = Path(__file__).parent / "results"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def command(bundle: str, workflow: str, output: Path, **keys: Any) -> dict[str, float]:
-    flags = [part for key, value in {**keys, "output_dir": output}.items() for part in (f"--{key}", str(value))]
-    config = str(BUNDLES / bundle / "configs" / f"{workflow}.json")
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def timed(arguments: Sequence[object]) -> dict[str, float]:
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "monai.bundle", "run", "--config_file", config, *flags])
+    environment = {**os.environ, "OMP_NUM_THREADS": str(cores())}
+    process = subprocess.Popen([str(argument) for argument in arguments], env=environment, cwd=BUNDLES.parent)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{workflow} failed for {output}.")
+        sys.exit(f"This failed: {' '.join(map(str, arguments))}")
     return {"seconds": round(time.perf_counter() - started, 1), "peak_megabytes": round(usage.ru_maxrss / 1024)}
 
 
-def save(name: str, figures: Any) -> None:
-    write_json(RESULTS / f"{name}.json", figures)
+def command(bundle: str, workflow: str, output: Path, preset: str = "", **keys: Any) -> dict[str, float]:
+    flags = [part for key, value in {**keys, "output_dir": output}.items() for part in (f"--{key}", value)]
+    configs = [str(BUNDLES / bundle / "configs" / name) for name in (f"{workflow}.json", preset) if name]
+    return timed([sys.executable, "-m", "monai.bundle", "run", "--config_file", configs, *flags])
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A training that is already in `work` keeps its figures, so a killed benchmark goes on where it stopped.
+
+    Args:
+        peers: the Python of the peers' environment.
+    """
+
+    data: Path
+    work: Path
+    peers: Path
+
+    def train(self, bundle: str, name: str, **keys: Any) -> dict[str, float]:
+        """The model ends up in `work / name`."""
+        output = self.work / name
+        if not (record := output / "measured.json").exists():
+            measured = command(bundle, "train", output, **keys)
+            trainer = next(iter(json.loads((output / "training.json").read_bytes())["trainers"].values()))
+            record.write_text(json.dumps({**measured, "images_per_second": round(trainer["images_per_second"], 1)}))
+        return json.loads(record.read_bytes())
+
+    def peer(self, name: str, folder: str, again: bool = False, **job: Any) -> dict[str, Any]:
+        work = self.work / folder
+        record = work / "measured.json"
+        if record.exists() and not again:
+            return json.loads(record.read_bytes())
+        work.mkdir(parents=True, exist_ok=True)
+        job |= {"work": work, "device": DEVICE, "started": time.time()}
+        (work / "job.json").write_text(json.dumps(job, default=str))
+        measured = timed([self.peers, "-m", "benchmarks.peers", name, work / "job.json"])
+        figures = {**measured, **json.loads((work / "figures.json").read_bytes())}
+        if not again:
+            record.write_text(json.dumps(figures))
+        return figures

@@ -17,21 +17,25 @@ Gradients = Iterator[tuple[Tensor, Tensor]]
 """Parameters, each with the gradients of some samples along a first axis."""
 
 # On a CPU the gradients of a few samples at a time stay in the processor's cache.
-_CPU_NUMBERS = 1 << 20
+_CPU_NUMBERS = 1 << 19
 
 
 def _of_convolution(layer: nn.Conv2d, features: Tensor, gradient: Tensor) -> Gradients:
-    rows, columns = layer.padding
-    padded = functional.pad(features.to(gradient.dtype), (columns, columns, rows, rows))  # type: ignore[arg-type]
-    patches = padded.unfold(2, layer.kernel_size[0], layer.stride[0]).unfold(3, layer.kernel_size[1], layer.stride[1])
-    patches, flat = patches.permute(0, 2, 3, 4, 5, 1), gradient.flatten(2)
-    largest = max(layer.weight.numel(), patches[0].numel())
-    at_once = max(1, _CPU_NUMBERS // largest) if gradient.is_cpu else len(flat)
-    for part, seen in zip(flat.split(at_once), patches.split(at_once), strict=True):
-        product = part @ seen.reshape(len(part), flat.shape[2], -1)
-        yield layer.weight, product.unflatten(2, (*layer.kernel_size, -1)).permute(0, 1, 4, 2, 3)
+    features, weight = features.to(gradient.dtype), layer.weight
+    # On a CPU, copying out a large image's patches costs more than a call for each sample.
+    if gradient.is_cpu and gradient[0, 0].numel() > 4 * layer.out_channels:
+        for part, seen in zip(gradient.split(1), features.split(1), strict=True):
+            yield weight, nn.grad.conv2d_weight(seen, weight.shape, part, layer.stride, layer.padding)[None]
+    else:
+        rows, columns = layer.padding
+        padded = functional.pad(features, (columns, columns, rows, rows))  # type: ignore[arg-type]
+        patches = padded.unfold(2, weight.shape[2], layer.stride[0]).unfold(3, weight.shape[3], layer.stride[1])
+        at_once = max(1, _CPU_NUMBERS // weight.numel()) if gradient.is_cpu else len(gradient)
+        for part, seen in zip(gradient.split(at_once), patches.split(at_once), strict=True):
+            product = part.flatten(2) @ seen.permute(0, 2, 3, 4, 5, 1).reshape(len(part), -1, weight[0].numel())
+            yield weight, product.unflatten(2, (*layer.kernel_size, -1)).permute(0, 1, 4, 2, 3)
     if layer.bias is not None:
-        yield layer.bias, flat.sum(2)
+        yield layer.bias, gradient.sum((2, 3))
 
 
 def _of_batch_norm(layer: nn.BatchNorm2d, features: Tensor, gradient: Tensor) -> Gradients:

@@ -1,0 +1,55 @@
+"""Runs the benchmarks on an idle machine, and writes a result file for each. `taskset` chooses the cores."""
+
+import argparse
+import json
+import re
+from pathlib import Path
+
+import torch
+
+from common.data.atomic import write_bytes
+from common.training.hardware import Hardware
+
+from . import breast_peers, cardiac_peers, clinical, gpu, interfaces, sequences, steps
+from .measuring import DEVICE, Bench, cores
+from .page import RESULTS
+
+SPEED = [
+    cardiac_peers.time_to_accuracy,
+    cardiac_peers.segmenting,
+    breast_peers.breast_update,
+    breast_peers.grading,
+    steps.steps,
+    interfaces.interfaces,
+    interfaces.memory,
+    *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
+]
+ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast]
+CLINICAL = [clinical.sunnybrook, clinical.acdc_function, clinical.undrawn_rv, clinical.batches]
+
+
+def _machine() -> dict[str, object]:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "".join(processor)
+    return {"device": device, "cores": cores(), "precision": Hardware(DEVICE).precision}
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
+    for name, meaning in {"data": "the real sites", "work": "for models", "peers": "their Python"}.items():
+        parser.add_argument(f"--{name}", type=Path, required=True, help=meaning)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    bench = Bench(arguments.data.resolve(), arguments.work.resolve(), arguments.peers.absolute())
+    bench.work.mkdir(parents=True, exist_ok=True)
+    for name in arguments.parts or parts:
+        figures = {"machine": _machine(), **parts[name](bench)}  # type: ignore[operator]
+        rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 5))
+        write_bytes(RESULTS / DEVICE / f"{name}.json", (json.dumps(rounded, indent=1) + "\n").encode())
+
+
+if __name__ == "__main__":
+    main()

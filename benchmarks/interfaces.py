@@ -1,0 +1,77 @@
+"""Each workflow's command on a small and a large site, and training's memory against the site's size."""
+
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from common.reports.files import write_csv
+from scripts.phantoms import BREAST, CARDIAC, GENERATOR
+
+from .measuring import Bench, command, rows, timed
+
+# No recipe was chosen on these two.
+_SOURCES = {CARDIAC: "cardiac/philips-3", BREAST: "mammo/rsna-inverted"}
+_SHORT = {"max_epochs": 1, "from_scratch": True}
+_MAMMOGRAMS = (1_000, 30_000, 100_000)
+
+
+def _repeated(source: Path, table: Sequence[Mapping[str, str]], copies: int, site: Path, val_every: int = 10) -> Path:
+    """Each copy has patients and file names of its own."""
+    site.mkdir(parents=True)
+    cases = []
+    for copy in range(copies):
+        (site / str(copy)).symlink_to(source)
+        split = "val" if copy % val_every == val_every - 1 else "train"
+        for row in table:
+            files = {column: f"{copy}/{row[column]}" for column in ("image", "label") if column in row}
+            cases.append({**row, **files, "patient": f"{copy}-{row['patient']}", "split": split})
+    write_csv(site / "cases.csv", cases)
+    return site
+
+
+def _workflows(bundle: str, site: Path, work: Path) -> dict[str, Any]:
+    """Training runs one epoch: its steps do not depend on the site's size, and all around them does."""
+    model, every = {"model_dir": work / "train/models"}, {"dataset_dir": site, "split": "all"}
+    plan: dict[str, dict[str, Any]] = {
+        "check": {"dataset_dir": site},
+        "train": {"dataset_dir": site, **_SHORT},
+        "inference": {"dataset_dir": site, **model},
+        "evaluate": {**every, **model},
+    }
+    if bundle == GENERATOR:
+        del plan["check"]  # the cardiac bundle's
+    return {name: command(bundle, name, work / name, **keys) for name, keys in plan.items()}
+
+
+def interfaces(bench: Bench) -> dict[str, Any]:
+    shutil.rmtree(work := bench.work / "interfaces", ignore_errors=True)
+    figures: dict[str, Any] = {"import": timed([sys.executable, "-c", "import monai.bundle"])}
+    for bundle in (CARDIAC, GENERATOR, BREAST):
+        source = bench.data / _SOURCES.get(bundle, _SOURCES[CARDIAC])
+        table, figures[bundle] = rows(source / "cases.csv"), {}
+        for chosen, copies in ((table[:1], 1), (table, 10 if bundle != BREAST else 30)):
+            folder = work / bundle / str(copies)
+            site = _repeated(source, chosen, copies, folder / "site")
+            figures[bundle][len(chosen) * copies] = _workflows(bundle, site, folder)
+    shutil.rmtree(work)
+    return figures
+
+
+def memory(bench: Bench) -> dict[str, Any]:
+    """The pictures are small, to decode quickly. Preprocessed, they take the usual room."""
+    shutil.rmtree(work := bench.work / "memory", ignore_errors=True)
+    source, table = bench.data / "mammo/rsna-49", rows(bench.data / "mammo/rsna-49/cases.csv")[:1000]
+    (work / "small").mkdir(parents=True)
+    for row in table:
+        with Image.open(source / row["image"]) as picture:
+            picture.reduce(5).save(work / "small" / row["image"])
+    figures = {}
+    for count in _MAMMOGRAMS:
+        site = _repeated(work / "small", table, count // len(table), work / f"site-{count}")
+        figures[count] = command(BREAST, "train", work / str(count), dataset_dir=site, method="finetune", **_SHORT)
+    shutil.rmtree(work)
+    return {"mammograms": figures}
