@@ -84,3 +84,10 @@ def test_a_mammogram_study_gets_an_sr_with_its_density(classifier, tmp_path):
     assert errors(folder / "sr.dcm") == []
     assert '"Breast composition")=(129719003,SCT,"Extremely dense")' in dumped(folder / "sr.dcm")
     assert hd.sr.srread(folder / "sr.dcm").CurrentRequestedProcedureEvidenceSequence[0].StudyInstanceUID == row["study"]
+
+
+@needs_shared
+def test_real_mammograms_with_stripped_headers_get_a_grade_and_a_valid_sr(classifier, tmp_path):
+    run(BREAST, "inference", dataset_dir=SHARED / "formats/rsna-dicom", model_dir=classifier, output_dir=tmp_path)
+    assert [(row["images"], row["qc"]) for row in rows(tmp_path / "predictions.csv")] == [("1", "")] * 2
+    assert [errors(report) for report in tmp_path.rglob("sr.dcm")] == [[], []]

@@ -55,10 +55,10 @@ _MAY_BE_EMPTY = (
 )
 
 
-def _source(path: Path) -> Dataset:
+def _source(path: Path, modality: str = "MR") -> Dataset:
     """A source's header, mended where anonymisers leave it invalid, since its patient and study are copied."""
     header = read_header(path)
-    header.SOPClassUID = sop_class(header)
+    header.SOPClassUID, header.Modality = sop_class(header), text(header, "Modality") or modality
     for keyword in _MAY_BE_EMPTY:
         setattr(header, keyword, header.get(keyword) or "")
     for keyword, parse in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
@@ -192,7 +192,7 @@ def write_function_report(
 
 
 def write_density_report(path: Path, density: str, views: Sequence[Path], qc: str, model: str) -> None:
-    sources = [_source(view) for view in views]
+    sources = [_source(view, "MG") for view in views]
     references = [hd.sr.SourceImageForMeasurementGroup.from_source_image(source) for source in sources]
     grade = hd.sr.QualitativeEvaluation(Code("129715009", "SCT", "Breast composition"), _DENSITIES[density])
     group = _group(Code("76752008", "SCT", "Breast"), references, qc, qualitative_evaluations=[grade])
