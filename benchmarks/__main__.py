@@ -24,7 +24,7 @@ SPEED = [
     interfaces.memory,
     *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
 ]
-ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast]
+ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast, breast_peers.same_grade]
 CLINICAL = [clinical.sunnybrook, clinical.acdc_function, clinical.undrawn_rv, clinical.batches]
 
 

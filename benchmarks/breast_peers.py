@@ -1,4 +1,4 @@
-"""A breast update from rsna-49 to cdd-cesm beside Avalanche's EWC, and grading beside decoding alone."""
+"""A breast update from rsna-49 to cdd-cesm beside Avalanche's EWC, and what grading costs and withstands."""
 
 import json
 import tempfile
@@ -6,15 +6,16 @@ import timeit
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from common.data.breast import GradedStudies
 from common.data.mammogram_preprocessing import MammogramPreprocessing
 from common.data.sites import Site
 from scripts.phantoms import BREAST, BUNDLES, run_bundle
 
-from .measuring import Bench, command
+from .measuring import Bench, command, rows
 
 _SITES = ("rsna-49", "cdd-cesm")
 
@@ -64,7 +65,7 @@ def breast_update(bench: Bench) -> dict[str, Any]:
 
 def grading(bench: Bench) -> dict[str, Any]:
     """Decoding alone, against the whole inference workflow in a process that has imported its libraries."""
-    keys = {"model_dir": _first_model(bench)[0]}
+    keys: dict[str, Any] = {"model_dir": _first_model(bench)[0]}
 
     def measured(file: Path) -> dict[str, Any]:
         steps = {
@@ -79,3 +80,32 @@ def grading(bench: Bench) -> dict[str, Any]:
         return {"pixels": [header.Columns, header.Rows], **warm, "command_seconds": whole["seconds"]}
 
     return {"files": [measured(file) for file in sorted(bench.data.glob("formats/rsna-dicom/*/*.dcm"))]}
+
+
+def _marked(picture: Image.Image) -> Image.Image:
+    """With white letters in the corner that lies furthest from the breast."""
+    pixels, marked = np.asarray(picture), picture.copy()
+    on_left = pixels[:, : picture.width // 2].mean() > pixels[:, picture.width // 2 :].mean()
+    ImageDraw.Draw(marked).text((picture.width - 28 if on_left else 2, 2), "L CC", fill=255)
+    return marked
+
+
+def same_grade(bench: Bench) -> dict[str, Any]:
+    """How many real pictures keep their grade in another form."""
+    forms = {
+        "original": Image.Image.copy,
+        "negative": ImageOps.invert,
+        "sixteen_bits": lambda picture: Image.fromarray(np.asarray(picture, np.uint16) * 257),
+        "rgb": lambda picture: picture.convert("RGB"),
+        "marker": _marked,
+    }
+    sites = [bench.data / "mammo" / name for name in _SITES]
+    files = [site / row["image"] for site in sites for row in rows(site / "cases.csv")[:400:8]]
+    grades = {}
+    for name, change in forms.items():
+        (folder := bench.work / "forms" / name).mkdir(parents=True, exist_ok=True)
+        for file in files:
+            change(Image.open(file).convert("L")).save(folder / file.name)  # type: ignore[operator]
+        run_bundle(BREAST, "inference", dataset_dir=folder, model_dir=_first_model(bench)[0], output_dir=folder / "out")
+        grades[name] = np.array([row["density"] for row in rows(folder / "out/predictions.csv")])
+    return {name: int((found == grades["original"]).sum()) for name, found in grades.items()}

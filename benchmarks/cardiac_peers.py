@@ -59,8 +59,8 @@ def segmenting(bench: Bench) -> dict[str, Any]:
     site, model = bench.data / "cardiac/acdc", bench.work / f"acdc-{_OUR_EPOCHS[-1]}"
     figures: dict[str, Any] = {"volumes": len(files(site, "test"))}
     figures["nnunet"] = bench.peer("nnunet", "nnunet", again=True, predict_only=True, **_job(site, "nnunet"))
-    for name, keys in (("default", {}), ("fastest", {"mirrors": 1, "patient_pages": False})):
-        keys |= {"dataset_dir": site, "model_dir": model}  # type: ignore[dict-item]
+    for name, settings in (("default", {}), ("fastest", {"mirrors": 1, "patient_pages": False})):
+        keys: dict[str, Any] = {"dataset_dir": site, "model_dir": model, **settings}
         figures[name] = command(CARDIAC, "inference", model / name, where={"split": "test"}, **keys)
         figures[name]["dice"] = run_bundle(CARDIAC, "evaluate", output_dir=model / name, **keys).scores["dice"]
     return figures

@@ -99,7 +99,11 @@ def undrawn_rv(bench: Bench) -> dict[str, Any]:
     update = command(CARDIAC, "train", work / "update", dataset_dir=site, model_dir=first_model)
 
     def dice(model: Path, tested: str) -> float:
-        keys = {"dataset_dir": data / "cardiac" / tested, "model_dir": model, "output_dir": work / "scores"}
+        keys: dict[str, Any] = {
+            "dataset_dir": data / "cardiac" / tested,
+            "model_dir": model,
+            "output_dir": work / "scores",
+        }
         return run_bundle(CARDIAC, "evaluate", **keys).scores["dice_rv"]
 
     models = {"before": first_model, "after": work / "update"}

@@ -21,7 +21,7 @@ def throughput(bench: Bench, steps: int = 300, preset: str = "paper.yaml") -> di
         bench.data / "cardiac/acdc",
         [str(BUNDLES / CARDIAC / "configs" / n) for n in ("train.json", preset)],
     )
-    keys = {"dataset_dir": site, "from_scratch": True, "max_epochs": 10, "steps_per_epoch": steps}
+    keys: dict[str, Any] = {"dataset_dir": site, "from_scratch": True, "max_epochs": 10, "steps_per_epoch": steps}
     workflow = create_workflow(config_file=configs, **keys)
     trainer = workflow.trainer
     network, optimizer = workflow.parser.get_parsed_content("network"), trainer.optimizer
@@ -47,7 +47,7 @@ def paper_sequence(bench: Bench) -> dict[str, Any]:
     """The standard sequence with `paper.yaml`: its whole schedule stands for a converged run, beside shorter ones."""
     sites, figures = [str(bench.data / site) for site in STANDARD[CARDIAC][0]], {}
     for first, update in ((200, 100), (60, 20), (30, 10)):
-        keys = {"methods": ["paper"], "first_epochs": first, "update_epochs": update}
+        keys: dict[str, Any] = {"methods": ["paper"], "first_epochs": first, "update_epochs": update}
         output = bench.work / f"paper-{first}"
         (run,) = run_bundle(CARDIAC, "experiment", "paper.yaml", sites=sites, output_dir=output, **keys)["runs"]
         seconds = sum(step["seconds"] for step in run["training"])

@@ -15,7 +15,7 @@ from .measuring import Bench, command, rows, timed
 
 # No recipe was chosen on these two.
 _SOURCES = {CARDIAC: "cardiac/philips-3", BREAST: "mammo/rsna-inverted"}
-_SHORT = {"max_epochs": 1, "from_scratch": True}
+_SHORT: dict[str, Any] = {"max_epochs": 1, "from_scratch": True}
 _MAMMOGRAMS = (1_000, 30_000, 100_000)
 
 

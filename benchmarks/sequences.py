@@ -16,7 +16,7 @@ _KEPT_SCORES = ("kappa_interval", "bias_grades", "rank_correlation", "dice_lv", 
 
 def _experiment(bench: Bench, bundle: str) -> dict[str, Any]:
     sites, unseen = STANDARD[bundle]
-    keys = {"sites": [str(bench.data / site) for site in sites], "unseen": [str(bench.data / unseen)]}
+    keys: dict[str, Any] = {"sites": [str(bench.data / site) for site in sites], "unseen": [str(bench.data / unseen)]}
     return run_bundle(bundle, "experiment", output_dir=bench.work / bundle, **keys)
 
 
@@ -48,7 +48,7 @@ def generator(bench: Bench) -> dict[str, Any]:
     model = final_cardiac_model(bench, "paper")
     lineage, figures = json.loads((model / "lineage.json").read_bytes()), {}
     for site, step in zip(STANDARD[CARDIAC][0], lineage["steps"], strict=True):
-        keys = {"dataset_dir": bench.data / site, "model_dir": model, "styles": step["site"]}
+        keys: dict[str, Any] = {"dataset_dir": bench.data / site, "model_dir": model, "styles": step["site"]}
         scores = run_bundle(GENERATOR, "evaluate", output_dir=bench.work / "styles" / site, **keys)
         size = (model / (lineage["styles"][step["site"]] or "generator.pt")).stat().st_size / 1e6
         figures[site] = {

@@ -22,7 +22,7 @@ from .measuring import DEVICE, Bench
 
 _ROUNDS = 9
 _STEPS = {CARDIAC: 12, BREAST: 4} if DEVICE == "cpu" else {CARDIAC: 100, BREAST: 100}
-_SHORTEST = {"max_epochs": 1, "generator_steps_per_epoch": 1}
+_SHORTEST: dict[str, Any] = {"max_epochs": 1, "generator_steps_per_epoch": 1}
 
 
 class _Measured(BaseException):
@@ -108,7 +108,7 @@ def steps(bench: Bench) -> dict[str, Any]:
         WRITE_SITES[CARDIAC](work / "hearts", (2, 1, 1))[0],
         WRITE_SITES[BREAST](work / "breasts", (16, 2, 1))[0],
     )
-    start = {"from_scratch": True, "method": "paper", "max_epochs": 1, "steps_per_epoch": 1}
+    start: dict[str, Any] = {"from_scratch": True, "method": "paper", "max_epochs": 1, "steps_per_epoch": 1}
     model = run_bundle(BREAST, "train", dataset_dir=breast, output_dir=work / "0", pretrained="none", **start).model_dir
     figures: dict[str, Any] = {"fisher": _fisher(breast), CARDIAC: {}}
     figures[BREAST] = {

@@ -19,11 +19,21 @@ def breast_sites(tmp_path_factory):
 @pytest.fixture(scope="session")
 def segmenter(heart_sites, tmp_path_factory):
     """Trained well enough to segment the first phantom site, and with the state of every method."""
-    keys = {"steps_per_epoch": 350, "batch_size": 8, "first_learning_rate": 0.01, "method": "paper+ewc+si"}
+    keys = {
+        "steps_per_epoch": 350,
+        "batch_size": 8,
+        "first_learning_rate": 0.01,
+        "method": "paper+ewc+si+mas_lr+orc_mml+generative_replay",
+    }
     return train(CARDIAC, heart_sites[0], tmp_path_factory.mktemp("segmenter"), **keys)
 
 
 @pytest.fixture(scope="session")
 def classifier(breast_sites, tmp_path_factory):
-    keys = {"steps_per_epoch": 250, "batch_size": 16, "first_learning_rate": 0.005, "method": "default+ewc+si"}
+    keys = {
+        "steps_per_epoch": 250,
+        "batch_size": 16,
+        "first_learning_rate": 0.005,
+        "method": "default+ewc+si+mas_lr+orc_mml",
+    }
     return train(BREAST, breast_sites[0], tmp_path_factory.mktemp("classifier"), **keys)

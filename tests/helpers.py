@@ -19,11 +19,27 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in 
 
 _PREPROCESSING = {"preprocessing#spacing_mm": 3.2, "preprocessing#size": 48}
 _GENERATOR = {"discriminator_def#width": 4, "discriminator_def#layers": 2, "generator_steps_per_epoch": 2}
-_SHORT = {"max_epochs": 1, "steps_per_epoch": 3, "batch_size": 4, "val_interval": 1, "fisher_samples": 4}
-SCHEDULES = {CARDIAC: {**_SHORT, "generator_steps_per_epoch": 2, "whitening_pairs": 4}, BREAST: _SHORT}
+_SHORT = {
+    "max_epochs": 1,
+    "steps_per_epoch": 3,
+    "batch_size": 4,
+    "val_interval": 1,
+    "fisher_samples": 4,
+    "autoencoder_epochs": 1,
+}
+SCHEDULES = {
+    CARDIAC: {**_SHORT, "generator_steps_per_epoch": 2, "whitening_pairs": 4, "noise_generator_epochs": 1},
+    BREAST: _SHORT,
+}
 SCHEDULES[GENERATOR] = {"max_epochs": 1, "generator_steps_per_epoch": 2}
 SMALL = {
-    CARDIAC: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [8, 16, 32], "generator_def#widths": [4, 8, 8]},
+    CARDIAC: {
+        **_PREPROCESSING,
+        **_GENERATOR,
+        "network_def#widths": [8, 16, 32],
+        "generator_def#widths": [4, 8, 8],
+        "noise_generator_def#widths": [8, 8, 4],
+    },
     GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8]},
     BREAST: {
         "preprocessing#size": 48,

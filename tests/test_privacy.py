@@ -32,7 +32,7 @@ PLANTED = "ZQXJ19470311"
 @pytest.mark.parametrize(
     ("bundle", "sites", "method"),
     [
-        (CARDIAC, "heart_sites", "paper+default+ewc+si"),
+        (CARDIAC, "heart_sites", "paper+default+ewc+si+mas_lr+orc_mml+generative_replay"),
         (BREAST, "breast_sites", "default+ewc+si"),
         (GENERATOR, "heart_sites", None),
     ],

@@ -82,6 +82,8 @@ def interrupted(monkeypatch):
     [
         (CARDIAC, 2, {"method": "paper+si+ewc+dropout"}),
         (CARDIAC, 6, {"method": "paper+weight_averaging"}),
+        (CARDIAC, 6, {"method": "generative_replay+mas_lr", "noise_generator_epochs": 4}),
+        (BREAST, 6, {"method": "orc_mml", "autoencoder_epochs": 4}),
         (BREAST, 2, {"method": "gentle+si", "patience": 2}),
     ],
 )

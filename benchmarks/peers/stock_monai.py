@@ -48,9 +48,9 @@ def batches(pairs: list[list[str]], size: int = SIZE, batch_size: int = BATCH_SI
 
 @torch.no_grad()
 def _segment(network: torch.nn.Module, path: str, folder: Path, device: str) -> None:
-    slices = torch.stack([transforms.ScaleIntensity()(image) for image in _slices(path)])[:, 0]
+    slices = transforms.ScaleIntensity(channel_wise=True)(_slices(path)[:, 0])
     fitted = transforms.ResizeWithPadOrCrop((SIZE, SIZE))
-    square = fitted(slices)
+    square = fitted(torch.as_tensor(slices))
     square.copy_(network(square.as_tensor()[:, None].to(device)).argmax(1))  # type: ignore[attr-defined]
     mask = fitted.inverse(square).numpy().transpose(1, 2, 0).astype(np.uint8)  # type: ignore[arg-type]
     folder.mkdir(exist_ok=True)

@@ -24,6 +24,9 @@ class Batch:
         drawn = None if self.drawn is None else change(self.drawn)
         return replace(self, image=change(self.image), label=change(self.label), drawn=drawn)
 
+    def unlabelled(self) -> "Batch":
+        return replace(self, label=torch.zeros_like(self.label))
+
     def take(self, index: Tensor | slice) -> "Batch":
         return self.mapped(lambda tensor: tensor[index])
 

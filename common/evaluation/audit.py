@@ -36,17 +36,18 @@ def signatures(batch: Batch) -> Tensor:
 class _Slices:
     """A set's fully drawn slices, centred and without augmentation."""
 
-    def __init__(self, slices: CardiacSlices, device: torch.device) -> None:
-        self.slices, self.device = slices, device
+    def __init__(self, slices: CardiacSlices, device: torch.device, labelled: bool) -> None:
+        self.slices, self.device, self.labelled = slices, device, labelled
         samples = slices.samples
         assert samples.patient is not None
-        self.index = samples.fully_drawn()
+        self.index = samples.fully_drawn() if labelled else torch.arange(len(samples))
         self.patients = samples.patient[self.index]
         self.queries = torch.randperm(len(self.index))[:_QUERIES]
 
     def chunks(self, chosen: Tensor | slice = slice(None)) -> Iterator[Batch]:
         centred = RandomGeometry(self.slices.preprocessing.size)
-        return (centred(self.slices.samples.take(part).to(self.device)) for part in self.index[chosen].split(_CHUNK))
+        batches = (centred(self.slices.samples.take(part).to(self.device)) for part in self.index[chosen].split(_CHUNK))
+        return batches if self.labelled else map(Batch.unlabelled, batches)
 
     def signatures(self, chosen: Tensor | slice = slice(None)) -> Tensor:
         return torch.cat([signatures(batch) for batch in self.chunks(chosen)])
@@ -71,12 +72,20 @@ def _figures(likeness: Tensor, threshold: float) -> dict[str, float]:
 
 @torch.no_grad()
 def audit(
-    generator: Pix2PixGenerator, discriminator: nn.Module | None, training: CardiacSlices, held_out: CardiacSlices
+    generator: Pix2PixGenerator,
+    discriminator: nn.Module | None,
+    training: CardiacSlices,
+    held_out: CardiacSlices,
+    labelled: bool = True,
 ) -> dict[str, Any]:
-    """The figures and verdicts for the lineage. `discriminator` is None where it does not travel."""
+    """The figures and verdicts for the lineage. `discriminator` is None where it does not travel.
+
+    Args:
+        labelled: False for a generator that is given no label map. Whole images are then compared.
+    """
     device = next(generator.parameters()).device
-    trained = _Slices(training, device)
-    unseen = _Slices(held_out, device) if len(held_out.scans) else None
+    trained = _Slices(training, device, labelled)
+    unseen = _Slices(held_out, device, labelled) if len(held_out.scans) else None
     unseen = unseen if unseen and len(unseen.index) else None
     library = trained.signatures()
     if unseen:

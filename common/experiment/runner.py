@@ -54,7 +54,8 @@ class Runner:
 
     def site(self, column: Column) -> Site:
         options: dict[str, Any] = {key: self._config.get(key) for key in ("table", "columns", "where")}
-        return Site(column.dataset_dir, self._config["site"]["required"], fold=self.fold, **options)
+        kind: Any = locate(self._config["site"]["_target_"])
+        return kind(column.dataset_dir, self._config["site"]["required"], fold=self.fold, **options)
 
     def parts(self, arm: Arm) -> list[str]:
         """The arm's methods. It refuses what `train` would, before anything is trained."""

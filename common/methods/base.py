@@ -55,7 +55,7 @@ class NetworkStep(Step):
     @property
     def number(self) -> int:
         """How many steps have trained the network, this one included."""
-        return 1 + sum(step["trained"] == self.draft.lineage.model for step in self.draft.lineage.steps)
+        return 1 + len(self.draft.lineage.trainings)
 
     def skip_training(self) -> None:
         """For a method that finds the new weights without gradient steps."""

@@ -1,4 +1,4 @@
-"""Dropout before the last layer, as in the supplement of Gupta et al. (after Mirzadeh et al., 2020)."""
+"""Dropout, as in the supplement of Gupta et al. (after Mirzadeh et al., 2020)."""
 
 from torch import Tensor, nn
 
@@ -6,12 +6,22 @@ from .base import Method, NetworkStep
 
 
 class Dropout(Method):
-    def __init__(self, probability: float = 0.5) -> None:
-        self.probability = probability
+    """
+    Args:
+        everywhere: after every convolution, as in a wide ResNet. Otherwise only before the last layer.
+    """
+
+    def __init__(self, probability: float = 0.5, everywhere: bool = False) -> None:
+        self.probability, self.everywhere = probability, everywhere
 
     def before_training(self, step: NetworkStep) -> None:
-        last = [layer for layer in step.network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
-        step.until_trained.enter_context(last.register_forward_pre_hook(self._drop))
+        *others, last = (layer for layer in step.network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+        if self.everywhere:
+            hooks = [layer.register_forward_hook(lambda own, _, output: self._drop(own, output)) for layer in others]
+        else:
+            hooks = [last.register_forward_pre_hook(lambda own, inputs: self._drop(own, inputs[0]))]
+        for hook in hooks:
+            step.until_trained.enter_context(hook)
 
-    def _drop(self, layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        return nn.functional.dropout(inputs[0], self.probability, layer.training)
+    def _drop(self, layer: nn.Module, features: Tensor) -> Tensor:
+        return nn.functional.dropout(features, self.probability, layer.training)

@@ -87,8 +87,8 @@ class HeadFit(Method):
         step.findings["Change of score at the earlier sites, as a root mean square in logits"] = moved
         # An ordinal head has one score. Any other has a logit for each grade, which moves by that grade.
         factors = torch.arange(self._head.out_features) if self._head.out_features > 1 else torch.ones(1)
-        self._head.weight += (factors[:, None] * change[:-1]).to(self._head.weight)
-        self._head.bias += (factors * change[-1]).to(self._head.bias)
+        self._head.weight.add_((factors[:, None] * change[:-1]).to(self._head.weight))
+        self._head.bias.add_((factors * change[-1]).to(self._head.bias))
 
     def hand_over(self, step: NetworkStep) -> None:
         step.draft.put(MOMENTS, {"moments": self._moments + (0 if self._stored is None else self._stored)})

@@ -9,6 +9,7 @@ import torch
 from monai.networks import eval_mode
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from .. import ranks
 from ..data.batch import Batch
@@ -25,10 +26,10 @@ def _of_convolution(layer: nn.Conv2d, features: Tensor, gradient: Tensor) -> Gra
     # On a CPU, copying out a large image's patches costs more than a call for each sample.
     if gradient.is_cpu and gradient[0, 0].numel() > 4 * layer.out_channels:
         for part, seen in zip(gradient.split(1), features.split(1), strict=True):
-            yield weight, nn.grad.conv2d_weight(seen, weight.shape, part, layer.stride, layer.padding)[None]
+            yield weight, conv2d_weight(seen, weight.shape, part, layer.stride, layer.padding)[None]
     else:
-        rows, columns = layer.padding
-        padded = functional.pad(features, (columns, columns, rows, rows))  # type: ignore[arg-type]
+        rows, columns = map(int, layer.padding)
+        padded = functional.pad(features, (columns, columns, rows, rows))
         patches = padded.unfold(2, weight.shape[2], layer.stride[0]).unfold(3, weight.shape[3], layer.stride[1])
         at_once = max(1, _CPU_NUMBERS // weight.numel()) if gradient.is_cpu else len(gradient)
         for part, seen in zip(gradient.split(at_once), patches.split(at_once), strict=True):

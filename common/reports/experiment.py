@@ -15,6 +15,7 @@ SCORES = {
     "dice": ("Dice (%)", 100, ".1f", True),
     "hd95_mm": ("HD95 (mm)", 1, ".1f", False),
     "kappa": ("Linear kappa", 1, ".2f", True),
+    "accuracy": ("Accuracy (%)", 100, ".1f", True),
 }
 METRICS = {
     "final_mean": "Final mean",
@@ -112,6 +113,14 @@ def sections(results: Results) -> list[Section]:
     steps = [f"After step {number}" for number in range(1, len(results["sites"]) + 1)]
     sizes = [[arm["method"], *(f"{size:.1f}" for size in arm["megabytes"])] for arm in arms]
     found.append(Section("Storage", "The model folder, in MB.", [["Method", *steps], *sizes]))
+    if findings := [
+        [run["method"], run["seed"], number, *finding]
+        for run in results["runs"]
+        for number, step in enumerate(run["training"], start=1)
+        for finding in step["findings"].items()
+        if not finding[0].startswith("Val ")
+    ]:
+        found.append(Section("Findings", table=[["Method", "Seed", "Step", "Figure", "Value"], *findings]))
     first_runs = [
         next(run for run in results["runs"] if run["method"] == arm["method"]) for arm in arms[:_MOST_PICTURED]
     ]

@@ -38,7 +38,7 @@ def export(output: Path, sections: Sequence[Section]) -> None:
     names = OutputNames()
 
     def named(folder: str, *titles: str) -> Path:
-        return output / names.claim(f"{folder}/{'-'.join(re.findall(r'[a-z0-9]+', ' '.join(titles).lower()))}")
+        return output / names.claim(f"{folder}/{'-'.join(re.findall(r'[a-z0-9]+', ' '.join(titles).lower()))[:80]}")
 
     for section in sections:
         if section.table:

@@ -1,6 +1,7 @@
 """The plots that several reports use."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,6 +56,14 @@ def curves(lines: Mapping[str, Curve], x_title: str, y_title: str, colours: Sequ
     axes.grid(alpha=0.3)
     if len(lines) > 1:
         axes.legend(handles, map(literal, lines), fontsize="small")
+    return figure
+
+
+def histograms(counts: Mapping[str, Any]) -> Figure:
+    """Of intensities from 0 to 1, in bins of equal width."""
+    lines = {name: ((np.arange(len(own)) + 0.5) / len(own), own / own.sum()) for name, own in counts.items()}
+    figure = curves(lines, "intensity", "share of pixels")  # type: ignore[arg-type]
+    figure.axes[0].set_yscale("log")
     return figure
 
 

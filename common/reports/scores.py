@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.breast import GRADES
 from ..data.label_order import STRUCTURES
+from ..evaluation.accuracy import AccuracyScorer
 from ..evaluation.density import DensityScorer
 from ..evaluation.function import paired_figures
 from ..evaluation.segmentation import SegmentationScorer
@@ -15,7 +16,12 @@ from . import figures
 from .page import Picture, Section
 from .patients import FIGURE_TITLES
 
-PAIRED_TITLES = {"dice": "Dice (points)", "lv_ef_error": "LV ejection fraction error (points)", "kappa": "Linear kappa"}
+PAIRED_TITLES = {
+    "dice": "Dice (points)",
+    "lv_ef_error": "LV ejection fraction error (points)",
+    "kappa": "Linear kappa",
+    "accuracy": "Accuracy",
+}
 _DENSITY_SCORES = {
     "accuracy": "Accuracy",
     "bias_grades": "Bias (grades)",
@@ -87,6 +93,11 @@ def _function(scorer: SegmentationScorer, summary: Mapping[str, Any]) -> list[Se
 
 
 @score_sections.register
+def _accuracy(scorer: AccuracyScorer, subject: str) -> list[Section]:
+    return [Section(f"Scores on {subject}", table=[["Images", "Accuracy"], list(scorer.summary().values())])]
+
+
+@score_sections.register
 def _density(scorer: DensityScorer, subject: str) -> list[Section]:
     summary = scorer.summary()
     interval = summary["kappa_interval"]
@@ -97,16 +108,12 @@ def _density(scorer: DensityScorer, subject: str) -> list[Section]:
     confusion = figures.heat_map(summary["confusion"], list(GRADES), list(GRADES), ("recorded", "predicted"), ".0f")
     confidence, accuracy = ([found[key] for found in summary["calibration"]] for key in ("confidence", "accuracy"))
     lines = {"model": (confidence, accuracy), "ideal": ([0.25, 1], [0.25, 1])}
-    shares = scorer.histogram / scorer.histogram.sum()
-    centres = (np.arange(len(shares)) + 0.5) / len(shares)
-    histogram = figures.curves({"": (centres.tolist(), shares.tolist())}, "intensity", "share of pixels")
-    histogram.axes[0].set_yscale("log")
     examples = [(letter, image) for letter, images in scorer.examples.items() for image in images]
     grid = figures.image_grid({"input": [image for _, image in examples]}, inches=1.3)
     pictures = [
         Picture.of(confusion, "Confusion matrix, in studies."),
         Picture.of(figures.curves(lines, "confidence", "accuracy"), "Calibration."),
-        Picture.of(histogram, "The site's intensities before preprocessing."),
+        Picture.of(figures.histograms({"": scorer.histogram}), "The site's intensities before preprocessing."),
         Picture.of(grid, f"Images as the network sees them, graded {', '.join(letter for letter, _ in examples)}."),
     ]
     text = f"{summary['studies']} studies of {summary['patients']} patients. Dense means C or D."

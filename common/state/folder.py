@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from monai.bundle import ConfigComponent
 from torch import Tensor, nn
 
 from ..data.atomic import write_bytes
 from ..data.files import checksum
 from ..errors import Diverged, InputError, reading
+from . import registry
 from .lineage import Lineage, library_versions
 
 LINEAGE = "lineage.json"
@@ -45,8 +47,14 @@ class ModelFolder:
                 f"model_dir {self.path} holds a {self.lineage.model}, not a {model}. Use the bundle that trained it."
             )
 
+    def build(self, role: str) -> Any:
+        """The network, without its weights, or the preprocessing that the folder describes."""
+        if "custom" in (description := self.lineage.components[role]):
+            raise InputError(f"{self.path} has a custom {role}, which only a config that names it can build.")
+        return ConfigComponent(registry.component(description, self.path / LINEAGE)).instantiate()
+
     def always_used(self, part: str) -> bool:
-        return all(part in step["method"].split("+") for step in self.lineage.steps)
+        return all(part in step["method"].split("+") for step in self.lineage.trainings)
 
     def require_unbroken(self, part: str) -> None:
         if not self.always_used(part):

@@ -39,6 +39,11 @@ class Lineage:
         return self.steps[-1]["files"] if self.steps else {}
 
     @property
+    def trainings(self) -> list[dict[str, Any]]:
+        """The steps that trained `model.pt`; others only added a generator or a style."""
+        return [step for step in self.steps if step["trained"] == self.model]
+
+    @property
     def hash(self) -> str:
         """Identifies the whole folder, since the lineage holds the checksum of every other file."""
         return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()

@@ -15,6 +15,7 @@ TARGETS = {
     for name, module in {
         "ResidualUNet": "networks.residual_unet",
         "Pix2PixGenerator": "networks.pix2pix",
+        "NoiseGenerator": "networks.noise_generator",
         "ConditionalDiscriminator": "networks.pix2pix",
         "CardiacPreprocessing": "data.cardiac_preprocessing",
         "DensityResNet": "networks.density_resnet",

@@ -28,6 +28,7 @@ class GeneratorTrainer(SeededTrainer):
     Args:
         held_out: patients that it does not train on, for the audit.
         allow_copying: hand over the generator and the discriminator whatever the audit finds.
+        generator: a `Pix2PixGenerator`, or a `NoiseGenerator`, whose discriminator sees no label map either.
         optimizer: makes an optimiser from parameters. Which ones learn depends on the model folder.
         adversarial_loss: compares patch logits with 1 for real and 0 for fake.
         guided_share: share of each batch that is painted under its real image's guidance (see
@@ -41,7 +42,7 @@ class GeneratorTrainer(SeededTrainer):
         max_epochs: int,
         batches: Batches,
         held_out: CardiacSlices,
-        generator: Pix2PixGenerator,
+        generator: Any,
         discriminator: nn.Module,
         optimizer: Callable[[list[nn.Parameter]], torch.optim.Optimizer],
         adversarial_loss: Callable[[Tensor, Tensor], Tensor],
@@ -57,6 +58,7 @@ class GeneratorTrainer(SeededTrainer):
         self.inferer = inferer or SimpleInferer()
         guided = max(1, round(guided_share * batches.batch_size))
         self._guided = len(range(ranks.rank(), guided, ranks.count()))
+        self._labelled = isinstance(generator, Pix2PixGenerator)
         self.held_out, self.allow_copying = held_out, allow_copying
 
     def learn_site(self, step: Step) -> str | None:
@@ -75,25 +77,34 @@ class GeneratorTrainer(SeededTrainer):
             if DISCRIMINATOR in parent.lineage.files:
                 parent.load(self.discriminator, DISCRIMINATOR)
                 self.discriminator = modulated(self.discriminator)
+        if withheld := self.fit_and_audit(step, "generator", with_discriminator=not parent):
+            return withheld
+        if parent:
+            store_style(step.draft, step.site_name, style_of(self.generator))
+        else:
+            test = step.remarks["audit"]["discriminator"]
+            tells = test and test["tells_patients"] and not self.allow_copying
+            store_base(step.draft, step.site_name, self.generator, None if tells else self.discriminator)
+        return None
+
+    def fit_and_audit(self, step: Step, name: str, with_discriminator: bool = False) -> str | None:
+        """Returns why the generator must not be handed over, if so."""
         self._learners = {network: self._learner(network) for network in (self.generator, self.discriminator)}
         self._painter, self._critic = ranks.in_step(self.generator), ranks.in_step(self.discriminator)
         try:
-            self.fit("generator", step.log_dir, step.checkpoints)
+            self.fit(name, step.log_dir, step.checkpoints)
         except Diverged:
             return "The generator's loss is not finite. Lower the learning rate in generator_optimizer."
-        step.progress["generator"] = self.progress
-        found = audit(self.generator, None if parent else self.discriminator, self.batches.dataset, self.held_out)  # type: ignore[arg-type]
-        step.remarks["audit"] = found = ranks.from_first(found)
+        step.progress[name] = self.progress
+        training: Any = self.batches.dataset
+        critic = self.discriminator if with_discriminator else None
+        found = ranks.from_first(audit(self.generator, critic, training, self.held_out, self._labelled))
+        step.remarks["audit" if self._labelled else f"{name}_audit"] = found
         if found["copies"] and not self.allow_copying:
             return (
                 "The generator copies its training slices, so it stays on site. Train it on more patients or for "
                 "fewer epochs, or set allow_copying if the images themselves may leave."
             )
-        if parent:
-            store_style(step.draft, step.site_name, style_of(self.generator))
-        else:
-            tells = found["discriminator"] and found["discriminator"]["tells_patients"] and not self.allow_copying
-            store_base(step.draft, step.site_name, self.generator, None if tells else self.discriminator)
         return None
 
     def stateful_parts(self) -> dict[str, Stateful]:
@@ -116,6 +127,7 @@ class GeneratorTrainer(SeededTrainer):
         return self.adversarial_loss(patches.float(), torch.full_like(patches, as_real, dtype=torch.float32))
 
     def _iteration(self, engine: Any, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
+        batch = batch if self._labelled else batch.unlabelled()
         guided, free = batch.take(slice(self._guided)), batch.take(slice(self._guided, None))
         conditions = [self.generator.condition(guided.label, guided.image), self.generator.condition(free.label)]
         with self.hardware.autocast():

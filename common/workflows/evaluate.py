@@ -11,6 +11,7 @@ from ..evaluation.scorer import Scorer
 from ..reports.files import write_csv, write_json
 from ..reports.page import Section, notice, write_report
 from ..reports.scores import paired_section, score_sections
+from ..state.experts import predictor
 from ..state.folder import ModelFolder
 from ..training.evaluator import CaseEvaluator
 from . import paths
@@ -49,7 +50,7 @@ def evaluate(
             keys = {**user_settings("evaluate"), **keys}
             old = run_workflow(keys["bundle_root"], "evaluate", keys)
             shutil.rmtree(output / ".baseline")
-        folder.load(evaluator.network)
+        evaluator.network = predictor(folder, evaluator.network)
         evaluator.run()
         scores: dict[str, Any] = {
             "format_version": 1,

@@ -1,7 +1,7 @@
 """`train` in a loop over sites, with `evaluate` on every site after each step. It trains nothing itself."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ from ..data.sites import Fold, split_name
 from ..errors import InputError, reading
 from ..experiment import summary
 from ..experiment.devices import spread
+from ..experiment.finished import Finished
 from ..experiment.plan import arms_of, columns_of
 from ..experiment.runner import Runner
 from ..experiment.runs import Run
 from ..reports import experiment as report
 from ..reports.export import export
 from ..reports.files import write_json
-from ..reports.page import notice, write_report
+from ..reports.page import Section, notice, write_report
 from ..state.folder import ModelFolder
 from . import paths
 from .settings import listed
@@ -52,7 +53,8 @@ def _register(output: Path, runs: Sequence[Run]) -> list[Path]:
     data = {column.name: source_digest(runner.site(column).cases, None) for column in columns}
     shape = [len(runs[0].trained), list(data), runner.split, runs[0].folds]
     identity = digest_of([settings, runner.train_overrides, start, data, shape])
-    path, plan = output / "plan.json", {"identity": identity, "runs": {}}
+    path = output / "plan.json"
+    plan: dict[str, Any] = {"identity": identity, "runs": {}}
     if path.exists():
         with reading(path, "an experiment's plan"):
             plan = json.loads(path.read_bytes())
@@ -69,16 +71,17 @@ def _register(output: Path, runs: Sequence[Run]) -> list[Path]:
 def experiment(
     sites: Any,
     unseen: Any,
-    methods: Any,
-    sweep: Any,
     seeds: Any,
     split: str,
     folds: int | None,
     devices: Any,
     compare_with: Any,
+    figures: Sequence[Callable[[Finished], Section]],
     output_dir: str | None,
 ) -> dict[str, Any]:
     """See docs/experiments.md."""
+    # As written: an arm may set a whole component, which is for `train` to build.
+    methods, sweep = (running_workflow().parser[key] for key in ("methods", "sweep"))
     for key, values in (("sites", sites), ("methods", methods), ("seeds", seeds)):
         if not listed(values):
             raise InputError(f"""{key} is empty. Give a list, such as --{key} "[first, second]".""")
@@ -100,19 +103,27 @@ def experiment(
         files = _register(output, runs)
         spread([run for run in runs if not run.path.exists()], [str(device) for device in listed(devices)])
 
-        results = {"sites": [c.name for c in trained], "unseen": [c.name for c in untrained], "split": split}
-        results |= {"folds": folds, "synthetic": any(runner.site(column).synthetic for column in columns)}  # type: ignore[dict-item]
-        return _conclude(output, results, [file for file in files if file.exists()], listed(compare_with))
+        about = {
+            "sites": [c.name for c in trained],
+            "unseen": [c.name for c in untrained],
+            "split": split,
+            "folds": folds,
+            "synthetic": any(runner.site(column).synthetic for column in columns),
+        }
+        results, examples = _gathered(about, [file for file in files if file.exists()], listed(compare_with))
+        write_json(output / "results.json", results)
+        finished = Finished(replace(runner, fold=held_out[0]), columns, results)
+        export(output, sections := [*report.sections(results), *(figure(finished) for figure in figures)])
+        page = write_report(output, "Experiment", [*sections, *examples], notice(results["synthetic"]))
+    print(report.as_text(results), f"Report: {page}", sep="\n")
+    return results
 
 
-def _conclude(output: Path, about: Mapping[str, Any], files: Sequence[Path], compare_with: list[str]) -> dict[str, Any]:
+def _gathered(
+    about: Mapping[str, Any], files: Sequence[Path], compare_with: list[str]
+) -> tuple[dict[str, Any], list[Section]]:
     runs = summary.with_metrics([json.loads(file.read_bytes()) for file in files])
     examples = {run["method"]: run.pop("examples") for run in reversed(runs)}
     results = {**about, "runs": runs, "summaries": summary.summaries(runs, about["unseen"])}
     results["comparisons"] = summary.comparisons(runs, compare_with)
-    write_json(output / "results.json", results)
-    export(output, sections := report.sections(results))
-    sections += report.example_sections(results, examples)
-    page = write_report(output, "Experiment", sections, notice(results["synthetic"]))
-    print(report.as_text(results), f"Report: {page}", sep="\n")
-    return results
+    return results, report.example_sections(results, examples)

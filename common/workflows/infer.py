@@ -3,6 +3,7 @@
 import logging
 
 from ..errors import IncompleteBatch, InputError
+from ..state.experts import predictor
 from ..state.folder import ModelFolder
 from ..training.evaluator import CaseEvaluator
 from . import paths
@@ -13,7 +14,7 @@ log = logging.getLogger(__name__)
 def infer(model: str, evaluator: CaseEvaluator, model_dir: str, output_dir: str | None) -> None:
     folder = ModelFolder(model_dir)
     folder.require(model)
-    folder.load(evaluator.network)
+    evaluator.network = predictor(folder, evaluator.network)
     log.info("Inputs found: %d", len(evaluator.dataset))
     writer, site = evaluator.recorder, evaluator.dataset.site
     with paths.claimed(output_dir, model_dir, apart_from=site) as output:

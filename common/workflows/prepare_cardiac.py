@@ -20,6 +20,7 @@ from ..data.sites import Site
 from ..errors import InputError
 from ..inference.heart import HeartInferer
 from ..reports.files import write_csv
+from ..state.experts import predictor
 from ..state.folder import ModelFolder
 from ..training.hardware import Hardware
 from . import paths
@@ -46,7 +47,7 @@ class Drafter:
                     f"{scan.case.patient} has no contours, and draft masks need a model: {error}"
                 ) from None
             folder.require("segmenter")
-            folder.load(self.network.eval().requires_grad_(False))
+            self.network = predictor(folder, self.network).eval().requires_grad_(False)
             self._loaded = True
         with self.hardware.autocast():
             masks = self.inferer(scan.to(self.hardware.device), self.network).masks.numpy()

@@ -18,7 +18,12 @@ from . import command_line, settings
 
 # For each kind of model, the config keys that its folder describes, and their roles there.
 _DESCRIBED = {
-    "segmenter": {"network_def": "segmenter", "generator_def": "generator", "discriminator_def": "discriminator"},
+    "segmenter": {
+        "network_def": "segmenter",
+        "generator_def": "generator",
+        "discriminator_def": "discriminator",
+        "noise_generator_def": "noise_generator",
+    },
     "generator": {"network_def": "generator", "discriminator_def": "discriminator", "segmenter_def": "segmenter"},
     "classifier": {"network_def": "classifier"},
 }

@@ -1,0 +1,6 @@
+# Gupta et al., Section 7.3: Synaptic Intelligence and dropout.
+methods:
+  - finetune
+  - {method: si, sweep: {si_strength: [1, 100, 1.0e+4]}}
+  - dropout
+  - paper

@@ -1,0 +1,54 @@
+"""Multi-model learning with an autoencoder as its oracle (González et al., 2020), a baseline of Li et al."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import ranks
+from ..data.batch import Batch
+from ..networks.experts import Gate
+from ..state.experts import store_expert
+from ..training.checkpoints import Stateful
+from ..training.engine import SeededTrainer
+from .base import Method, NetworkStep
+
+
+class _GateTrainer(SeededTrainer):
+    def __init__(self, step: NetworkStep, epochs: int, seed: int) -> None:
+        super().__init__(step.hardware, epochs, step.batches, seed)
+        torch.manual_seed(0)  # every site's gate starts alike, so that only the images set them apart
+        self.gate = step.hardware.place(Gate())
+        self._forward, self._optimizer = ranks.in_step(self.gate), torch.optim.Adam(self.gate.parameters(), 2e-3)
+
+    def stateful_parts(self) -> dict[str, Stateful]:
+        return {**super().stateful_parts(), "gate": self.gate, "optimizer": self._optimizer}
+
+    def _iteration(self, engine: Any, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
+        self._optimizer.zero_grad()
+        (error := self._forward(batch.image).mean()).backward()
+        self._optimizer.step()
+        return {"reconstruction": error.detach()}
+
+
+class OracleMultiModel(Method):
+    """Fine-tunes, and keeps every site's model. Each image goes to the site whose autoencoder rebuilds it best.
+
+    Args:
+        epochs: of each autoencoder's training.
+    """
+
+    idle_at_first_site = True
+
+    def __init__(self, epochs: int, seed: int = 0) -> None:
+        self.epochs, self.seed = epochs, seed
+
+    def prepare(self, step: NetworkStep) -> None:
+        if step.parent:
+            step.parent.require_unbroken("orc_mml")
+
+    def hand_over(self, step: NetworkStep) -> None:
+        trainer = _GateTrainer(step, self.epochs, self.seed)
+        trainer.fit("autoencoder", step.log_dir, step.checkpoints)
+        step.progress["autoencoder"] = trainer.progress
+        store_expert(step.draft, trainer.gate)
