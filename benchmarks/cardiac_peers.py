@@ -29,14 +29,16 @@ def _job(site: Path, peer: str) -> dict[str, Any]:
     return {"train": files(site, "train"), "test": test, "minutes": _PEER_MINUTES[peer]}
 
 
-def _peer_dice(site: Path, folder: Path) -> float:
+def _peer_dice(site: Path, folder: Path) -> dict[str, float]:
     """As `evaluate` scores, and with the same benefit of keeping the largest piece."""
-    scores = []
+    scores: dict[str, list[float]] = {"dice_rv": [], "dice_myo": [], "dice_lv": []}  # in acdc's order
     for image, label in files(site, "test"):
         mask, true = (np.asarray(nib.load(p).dataobj, np.uint8) for p in (folder / Path(image).name, label))  # type: ignore[attr-defined]
         mask = largest_piece(mask)
-        scores += [dice(torch.tensor(mask == value), torch.tensor(true == value)) for value in (1, 2, 3)]
-    return fmean(scores)
+        for value, own in enumerate(scores.values(), start=1):
+            own.append(dice(torch.tensor(mask == value), torch.tensor(true == value)))
+    means = {name: fmean(own) for name, own in scores.items()}
+    return {"dice": fmean(means.values()), **means}
 
 
 def time_to_accuracy(bench: Bench) -> dict[str, Any]:
@@ -44,13 +46,15 @@ def time_to_accuracy(bench: Bench) -> dict[str, Any]:
     site, curves = bench.data / "cardiac/acdc", {}
     for peer in _PEER_MINUTES:
         marks = bench.peer(peer, peer, **_job(site, peer))["curve"]
-        curves[peer] = [{**m, "dice": _peer_dice(site, bench.work / peer / str(m["minute"]))} for m in marks]
+        curves[peer] = [{**m, **_peer_dice(site, bench.work / peer / str(m["minute"]))} for m in marks]
     curves["ours"] = []
     for epochs in _OUR_EPOCHS:
         measured = bench.train(CARDIAC, f"acdc-{epochs}", dataset_dir=site, from_scratch=True, max_epochs=epochs)
         model = bench.work / f"acdc-{epochs}"
         scores = run_bundle(CARDIAC, "evaluate", dataset_dir=site, model_dir=model, output_dir=model / "test").scores
-        curves["ours"].append({"epochs": epochs, **measured, "dice": scores["dice"]})
+        curves["ours"].append(
+            {"epochs": epochs, **measured, **{k: v for k, v in scores.items() if k.startswith("dice")}}
+        )
     return curves
 
 

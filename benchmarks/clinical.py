@@ -25,7 +25,7 @@ def _start(bench: Bench, name: str, step: int = -1) -> tuple[Path, Path]:
     return final_cardiac_model(bench, "default", step), bench.work / name
 
 
-def _copy_study(source: Path, folder: Path, patient: str, series_per_slice: bool = False) -> Path:
+def copy_study(source: Path, folder: Path, patient: str, series_per_slice: bool = False) -> Path:
     """With shuffled, meaningless names."""
     folder.mkdir(parents=True, exist_ok=True)
     files = sorted(source.glob("*.dcm"))
@@ -43,8 +43,8 @@ def sunnybrook(bench: Bench) -> dict[str, Any]:
     source, (model, work) = bench.data / _STUDY, _start(bench, "sunnybrook")
     figures = {"as_exported": command(CARDIAC, "inference", work / "as_exported", dataset_dir=source, model_dir=model)}
     forms = {
-        "shuffled": _copy_study(source, work / "in/shuffled", "A"),
-        "series_per_slice": _copy_study(source, work / "in/split", "A", series_per_slice=True),
+        "shuffled": copy_study(source, work / "in/shuffled", "A"),
+        "series_per_slice": copy_study(source, work / "in/split", "A", series_per_slice=True),
         "nifti": next((work / "as_exported").rglob("cine.nii.gz")),
     }
     for name, folder in forms.items():
@@ -61,7 +61,7 @@ def batches(bench: Bench) -> dict[str, Any]:
     figures = {}
     for count in (10, 100):
         for number in range(count):
-            _copy_study(source, work / "in" / str(number), f"P{number}")
+            copy_study(source, work / "in" / str(number), f"P{number}")
         figures[str(count)] = command(
             CARDIAC, "inference", work / str(count), dataset_dir=work / "in", model_dir=model, mirrors=1
         )

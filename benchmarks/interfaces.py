@@ -8,9 +8,11 @@ from typing import Any
 
 from PIL import Image
 
+from common.data.sites import Site
 from common.reports.files import write_csv
-from scripts.phantoms import BREAST, CARDIAC, GENERATOR
+from scripts.phantoms import BREAST, CARDIAC, GENERATOR, run_bundle
 
+from .clinical import copy_study
 from .measuring import Bench, command, rows, timed
 
 # No recipe was chosen on these two.
@@ -35,16 +37,62 @@ def _repeated(source: Path, table: Sequence[Mapping[str, str]], copies: int, sit
 
 def _workflows(bundle: str, site: Path, work: Path) -> dict[str, Any]:
     """Training runs one epoch: its steps do not depend on the site's size, and all around them does."""
-    model, every = {"model_dir": work / "train/models"}, {"dataset_dir": site, "split": "all"}
+    model, split = work / "train/models", "val" if Site(site).split("val") else "train"
     plan: dict[str, dict[str, Any]] = {
-        "check": {"dataset_dir": site},
         "train": {"dataset_dir": site, **_SHORT},
-        "inference": {"dataset_dir": site, **model},
-        "evaluate": {**every, **model},
+        "inference": {"dataset_dir": site, "model_dir": model},
+        "evaluate": {"dataset_dir": site, "model_dir": model, "split": "all"},
     }
-    if bundle == GENERATOR:
-        del plan["check"]  # the cardiac bundle's
+    if bundle != GENERATOR:
+        plan["check"] = {"dataset_dir": site}
+        plan["experiment"] = {"sites": [str(site)], "methods": ["finetune"], "split": split, "max_epochs": 1}
     return {name: command(bundle, name, work / name, **keys) for name, keys in plan.items()}
+
+
+def _exports(bench: Bench, work: Path) -> dict[str, Any]:
+    """`prepare`, on copies of one real study."""
+    figures: dict[str, Any] = {CARDIAC: {}, BREAST: {}}
+    heart, breast = bench.data / "formats/sunnybrook/SCD0000301", bench.data / "formats/rsna-dicom/10011"
+    for count in (1, 10):
+        hearts, breasts = work / f"hearts-{count}", work / f"breasts-{count}"
+        for patient in (f"P{number}" for number in range(count)):
+            copy_study(heart / "dicom", hearts / patient, patient)
+            shutil.copytree(heart, hearts / patient, ignore=shutil.ignore_patterns("dicom"), dirs_exist_ok=True)
+            copy_study(breast, breasts / patient, patient)
+        write_csv(breasts / "grades.csv", [{"patient": f"P{number}", "density": "B"} for number in range(count)])
+        for bundle, export in ((CARDIAC, hearts), (BREAST, breasts)):
+            figures[bundle][count] = command(bundle, "prepare", work / bundle / f"prepared-{count}", dataset_dir=export)
+    return figures
+
+
+def _hand_over(source: Path, work: Path) -> dict[str, Any]:
+    """The two workflows that read no site, and that both bundles share."""
+    figures = {
+        "adopt": command(BREAST, "adopt", work / "old", weights=next(work.glob(f"{BREAST}/*/train/models/model.pt")))
+    }
+    run_bundle(
+        BREAST,
+        "train",
+        dataset_dir=next(work.glob(f"{BREAST}/1/site")),
+        model_dir=work / "old",
+        output_dir=work / "new",
+        site_name="new",
+        max_epochs=1,
+        steps_per_epoch=1,
+    )
+    run_bundle(
+        BREAST,
+        "evaluate",
+        dataset_dir=source,
+        model_dir=work / "new",
+        baseline_dir=work / "old",
+        site_name="new",
+        output_dir=work / "scores",
+    )
+    return {
+        **figures,
+        "accept": command(BREAST, "accept", work / "verdict", model_dir=work / "new", scores=work / "scores"),
+    }
 
 
 def interfaces(bench: Bench) -> dict[str, Any]:
@@ -53,10 +101,11 @@ def interfaces(bench: Bench) -> dict[str, Any]:
     for bundle in (CARDIAC, GENERATOR, BREAST):
         source = bench.data / _SOURCES.get(bundle, _SOURCES[CARDIAC])
         table, figures[bundle] = rows(source / "cases.csv"), {}
-        for chosen, copies in ((table[:1], 1), (table, 10 if bundle != BREAST else 30)):
+        for chosen, copies in ((table[:1], 1), (table, 10 if bundle != BREAST else 20)):
             folder = work / bundle / str(copies)
             site = _repeated(source, chosen, copies, folder / "site")
             figures[bundle][len(chosen) * copies] = _workflows(bundle, site, folder)
+    figures |= {"prepare": _exports(bench, work), **_hand_over(bench.data / _SOURCES[BREAST], work)}
     shutil.rmtree(work)
     return figures
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from common.workflows.accept import EXIT_CODES
 from scripts.phantoms import BUNDLES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +33,7 @@ def timed(arguments: Sequence[object]) -> dict[str, float]:
     environment = {**os.environ, "OMP_NUM_THREADS": str(cores())}
     process = subprocess.Popen([str(argument) for argument in arguments], env=environment, cwd=BUNDLES.parent)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, *EXIT_CODES.values()):  # a verdict is no failure
         sys.exit(f"This failed: {' '.join(map(str, arguments))}")
     return {"seconds": round(time.perf_counter() - started, 1), "peak_megabytes": round(usage.ru_maxrss / 1024)}
 

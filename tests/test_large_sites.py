@@ -22,7 +22,7 @@ def test_a_site_on_disk_trains_to_the_same_bytes_and_leaves_no_cache(request, tm
     on_disk = train(bundle, site, tmp_path / "b", method="paper", memory_gigabytes=1e-6)
     assert "so it is read from" in capsys.readouterr().out
     assert contents(on_disk) == contents(in_memory)
-    assert not (tmp_path / "b/.cache").exists()
+    assert not (tmp_path / "b/.training-cache").exists()
 
 
 def test_a_killed_run_does_not_decode_its_training_images_again(breast_sites, tmp_path, monkeypatch):

@@ -89,7 +89,7 @@ def test_every_method_and_the_generator_leave_one_whole_folder(trained):
     for _, _, output, parent, _ in trained.values():
         assert len(lineage(output / "models")["steps"]) == (2 if parent else 1)
         assert {path.name for path in output.iterdir()} <= {".lock", "logs", "models", "report.html", "training.json"}
-        assert all(len(list(log.iterdir())) == 1 for log in (output / "logs").iterdir())
+        assert all(len(list(log.iterdir())) == 1 for log in (output / "logs").iterdir() if log.is_dir())
 
 
 def test_the_command_line_under_torchrun(breast_sites, tmp_path):

@@ -100,7 +100,7 @@ class SampleCache:
     @cached_property
     def folder(self) -> Path:
         if self.output_dir:
-            return Path(self.output_dir).expanduser() / ".cache"
+            return Path(self.output_dir).expanduser() / ".training-cache"
         self._temporary = tempfile.TemporaryDirectory()
         return Path(self._temporary.name)
 

@@ -115,7 +115,8 @@ class Turn:
         stated = {key: self.record[key] for key in ("method", "seed", "recipe")}
         step.draft.close({"site": step.site_name, "trained": self.model, **stated, "counts": counts, **step.remarks})
         overview = training_report.sections(step.draft.lineage, step.progress, step.findings)
-        write_report(output, f"Training at {step.site_name}", [*overview, *sections], notice(site.synthetic))
+        for folder in (output, step.log_dir):  # a later workflow in this output_dir replaces the first
+            write_report(folder, f"Training at {step.site_name}", [*overview, *sections], notice(site.synthetic))
         trainers = {name: progress.state_dict() for name, progress in step.progress.items()}
         record = {"run": step.checkpoints.fingerprint, "seconds": seconds, "findings": step.findings}
         write_json(output / _RECORD, {**record, "trainers": trainers})
