@@ -3,12 +3,14 @@
 import random
 import shutil
 from pathlib import Path
+from statistics import fmean, median
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import pydicom
 
+from common.evaluation.function import ejection_errors
 from common.reports.files import write_csv
 from scripts.phantoms import CARDIAC, run_bundle
 
@@ -71,18 +73,20 @@ def batches(bench: Bench) -> dict[str, Any]:
 
 def acdc_function(bench: Bench) -> dict[str, Any]:
     site, (model, work) = bench.data / "cardiac/acdc", _start(bench, "acdc-function")
-    scores = run_bundle(CARDIAC, "evaluate", dataset_dir=site, model_dir=model, output_dir=work).scores
-    ranked = sorted(rows(work / "per_case.csv"), key=lambda row: float(row["dice"]))
+    evaluated = run_bundle(CARDIAC, "evaluate", dataset_dir=site, model_dir=model, output_dir=work)
+    ranked = sorted(evaluated.scorer.rows, key=lambda row: row["dice"])
+    errors = sorted(ejection_errors(ranked).values())
     groups = {
         "five_worst": ranked[:5],
         "others": ranked[5:],
-        "good": [r for r in ranked if float(r["dice"]) >= _GOOD_DICE],
+        "good": [r for r in ranked if r["dice"] >= _GOOD_DICE],
     }
     flagged = {name: f"{sum(bool(row['qc']) for row in own)} of {len(own)}" for name, own in groups.items()}
     return {
-        "function": scores["function"],
+        "function": evaluated.scores["function"],
+        "ef_error": {"median": median(errors), "largest": errors[-1], "mean_of_the_rest": fmean(errors[:-1])},
         "flagged": flagged,
-        "worst_dice": [float(row["dice"]) for row in ranked[:5]],
+        "worst_dice": [row["dice"] for row in ranked[:5]],
     }
 
 
@@ -96,7 +100,7 @@ def undrawn_rv(bench: Bench) -> dict[str, Any]:
         label: Any = nib.load(source / row["label"])
         nib.save(nib.Nifti1Image(np.asarray(label.dataobj) % 3, label.affine), site / row["label"])
     write_csv(site / "cases.csv", table)
-    update = command(CARDIAC, "train", work / "update", dataset_dir=site, model_dir=first_model)
+    update = bench.train(CARDIAC, "undrawn-rv/update", dataset_dir=site, model_dir=first_model)
 
     def dice(model: Path, tested: str) -> float:
         keys: dict[str, Any] = {

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,13 @@ from common.workflows.accept import EXIT_CODES
 from scripts.phantoms import BUNDLES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# A child's peak starts at its parent's, so a small process has to stand between this one and the measured one.
+_PEAK_OF_CHILD = """
+import pathlib, resource, subprocess, sys
+status = subprocess.call(sys.argv[2:])
+pathlib.Path(sys.argv[1]).write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(status)
+"""
 
 
 def cores() -> int:
@@ -29,13 +37,15 @@ def rows(path: Path) -> list[dict[str, str]]:
 
 
 def timed(arguments: Sequence[object]) -> dict[str, float]:
-    started = time.perf_counter()
     environment = {**os.environ, "OMP_NUM_THREADS": str(cores())}
-    process = subprocess.Popen([str(argument) for argument in arguments], env=environment, cwd=BUNDLES.parent)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, *EXIT_CODES.values()):  # a verdict is no failure
-        sys.exit(f"This failed: {' '.join(map(str, arguments))}")
-    return {"seconds": round(time.perf_counter() - started, 1), "peak_megabytes": round(usage.ru_maxrss / 1024)}
+    with tempfile.NamedTemporaryFile("r") as peak:
+        wrapped = [sys.executable, "-c", _PEAK_OF_CHILD, peak.name, *map(str, arguments)]
+        started = time.perf_counter()
+        status = subprocess.call(wrapped, env=environment, cwd=BUNDLES.parent)
+        seconds = time.perf_counter() - started
+        if status not in (0, *EXIT_CODES.values()):  # a verdict is no failure
+            sys.exit(f"This failed: {' '.join(map(str, arguments))}")
+        return {"seconds": round(seconds, 1), "peak_megabytes": round(int(peak.read()) / 1024)}
 
 
 def command(bundle: str, workflow: str, output: Path, preset: str = "", **keys: Any) -> dict[str, float]:

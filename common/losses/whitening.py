@@ -8,9 +8,9 @@ _EPSILON = 1e-5
 
 def standardised_covariance(features: Tensor) -> Tensor:
     """Eq. 7 and 8: (count, channels, rows, columns) to each sample's channel correlations."""
-    flat = features.float().flatten(2)
-    centred = flat - flat.mean(dim=2, keepdim=True)
-    covariance = centred @ centred.mT / flat.shape[2]
+    flat = features.flatten(2).mT.float()  # pixels before channels, as they lie in memory
+    centred = flat - flat.mean(dim=1, keepdim=True)
+    covariance = centred.mT @ centred / flat.shape[1]
     scale = (covariance.diagonal(dim1=1, dim2=2) + _EPSILON).rsqrt()
     return covariance * scale[:, :, None] * scale[:, None, :]
 

@@ -50,7 +50,7 @@ class HeadFit(Method):
 
     idle_at_first_site = True
 
-    def __init__(self, strength: float = 1.0, ridge: float = 10.0, samples: int | None = 20_000) -> None:
+    def __init__(self, strength: float, ridge: float, samples: int | None = 20_000) -> None:
         self.strength, self.ridge, self.samples = strength, ridge, samples
 
     def prepare(self, step: NetworkStep) -> None:
