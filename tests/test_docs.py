@@ -8,8 +8,12 @@ from pathlib import Path
 import fire
 import monai.bundle
 import pytest
+import yaml
 
-from .helpers import BREAST, BUNDLES, CARDIAC, GENERATOR, SCHEDULES, SMALL, lineage, rows
+from benchmarks import page as results_page
+from common.experiment.plan import arms_of
+
+from .helpers import BREAST, BUNDLES, CARDIAC, GENERATOR, SCHEDULES, SMALL, lineage, rows, same_tensors, tensors
 
 ROOT = BUNDLES.parent
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *BUNDLES.glob("*/docs/README.md")]
@@ -38,8 +42,9 @@ def follow(heart_sites, breast_sites, tmp_path, monkeypatch):
         for line in re.findall(r"^python -m monai\.bundle (.*)$", script, re.MULTILINE):
             bundle = next(name for name in (CARDIAC, GENERATOR, BREAST) if name in line)
             small = {
-                **(SCHEDULES[bundle] if "train.json" in line else {}),
+                **(SCHEDULES[bundle] if re.search("(train|experiment).json", line) else {}),
                 **(SMALL[bundle] if "from_scratch" in line else {}),
+                **({"train_overrides": SMALL[bundle], "mirrors": 1} if "experiment.json" in line else {}),
             }
             try:
                 fire.Fire(monai.bundle, [*shlex.split(line), *(f"--{key}={value}" for key, value in small.items())])
@@ -80,8 +85,30 @@ def test_the_model_cards(follow, bundle, result):
     assert Path("runs", result).is_file()
 
 
+def test_a_method_from_a_file_outside_the_project(follow, monkeypatch):
+    page = ROOT / "docs/new-method.md"
+    Path("pull_back.py").write_text(*blocks(page, "python"))
+    Path("mine.yaml").write_text(*blocks(page, "yaml"))
+    monkeypatch.syspath_prepend(Path.cwd())
+    follow(page)
+    runs = json.loads(Path("runs/mine/results.json").read_text())["runs"]
+    (first, plain), (same_first, pulled) = ([Path("runs/mine", s["model"]) for s in run["training"]] for run in runs)
+    assert first == same_first and lineage(pulled)["steps"][1]["method"] == "pull_back"
+    assert not same_tensors(tensors(plain), tensors(pulled))
+
+
+def test_the_example_of_arms():
+    (example,) = blocks(ROOT / "docs/experiments.md", "yaml")
+    arms = arms_of(yaml.safe_load(example)["methods"], {})
+    assert [arm.name for arm in arms] == ["finetune", "slow", "ewc, ewc_lambda=1", "ewc, ewc_lambda=100"]
+
+
+def test_the_results_page_is_made_from_the_result_files():
+    assert results_page.PAGE.read_text(encoding="utf-8") == results_page.text()
+
+
 def test_the_python_example():
-    (example,) = blocks(ROOT / "docs/training.md", "python")
+    (example,) = blocks(ROOT / "docs/experiments.md", "python")
     names = {}
     exec(example, names)
     assert names["metrics"].tl == pytest.approx(0.89)
