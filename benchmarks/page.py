@@ -25,8 +25,14 @@ def text() -> str:
 
 
 def curve() -> bytes:
-    points, titles = _found("cpu")["time_to_accuracy"], {"ours": "ours", "stock_monai": "stock MONAI", "nnunet": "nnU-Net 2d"}
-    lines = {title: ([p["seconds"] / 60 for p in points[side]], [100 * p["dice"] for p in points[side]]) for side, title in titles.items()}
+    points, titles = (
+        _found("cpu")["time_to_accuracy"],
+        {"ours": "ours", "stock_monai": "stock MONAI", "nnunet": "nnU-Net 2d"},
+    )
+    lines = {
+        title: ([p["seconds"] / 60 for p in points[side]], [100 * p["dice"] for p in points[side]])
+        for side, title in titles.items()
+    }
     return svg(figures.curves(lines, "minutes", "Dice (%)"))
 
 

@@ -1,5 +1,6 @@
 """What every config's `initialize` runs: it checks the settings and fits the config to the model folder."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Mapping
@@ -78,6 +79,7 @@ def start(model: str, workflow: str) -> None:
     """
     if command_line.is_active():
         sys.excepthook = command_line.end_with_one_line
+        gc.freeze()  # or each full collection, and the exit, walks through all that MONAI has imported
     running = running_workflow()
     parser = running.parser
     if parser["bundle_root"] is None:
