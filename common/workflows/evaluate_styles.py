@@ -29,7 +29,7 @@ def _heart_squares(scan: Scan, preprocessing: CardiacPreprocessing) -> np.ndarra
     image, label = preprocessing.training_slices(
         scan.image.transpose(0, 1), scan.label.transpose(0, 1), scan.volume.spacing[1:]
     )
-    return window(image[label.flatten(1).any(1)], centre_of(label), preprocessing.size)[:, 0].float().numpy()
+    return window(image[label.flatten(1).bool().any(1)], centre_of(label), preprocessing.size)[:, 0].float().numpy()
 
 
 def evaluate_styles(
