@@ -61,11 +61,9 @@ class Runner:
         """The arm's methods. It refuses what `train` would, before anything is trained."""
         known = {key for config in shipped_configs(self.bundle_root).values() for key in config} | set(self._config)
         settings.refuse_unknown_keys({key.partition("#")[0]: None for key in arm.keys}, known)
-        presets = {
-            **self._config["method_presets"],
-            **dict.fromkeys(REFERENCES if arm.method in REFERENCES else (), ()),
-        }
-        return settings.method_parts(arm.method, presets, self._config["method_library"])
+        if arm.method in REFERENCES:
+            return []
+        return settings.method_parts(arm.method, self._config["method_presets"], self._config["method_library"])
 
     def steps(self, arm: Arm, columns: Sequence[Column]) -> list[Trained]:
         """The arm's model after each of `columns`."""
@@ -94,11 +92,9 @@ class Runner:
         keys = {key: value for key, value in arm.keys.items() if not any(fnmatch(key, p) for p in self.update_keys)}
         active = [part for part in parts if not self._method_class(part).idle_at_first_site]
         storing = [p for p in parts if p in active or self._method_class(p).hand_over is not Method.hand_over]
-        plain = self._train(column, None, active, keys)
-        if storing == active:
-            return plain
-        if active:  # their own state comes of training, so it cannot be skipped
+        if active or not storing:  # a method that acts during training cannot borrow another arm's
             return self._train(column, None, storing, keys)
+        plain = self._train(column, None, [], keys)
         stored = self._train(column, None, storing, {**keys, "run::0::same_as": plain.model_dir.parent})
         return replace(stored, seconds=plain.seconds + stored.seconds)
 
