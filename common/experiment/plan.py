@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import InputError
 from ..workflows.settings import listed
 
-JOINT, INDIVIDUAL, FIRST_ONLY = REFERENCES = ("joint", "individual", "first_site_only")
+JOINT, JOINT_ONCE, INDIVIDUAL, FIRST_ONLY = REFERENCES = ("joint", "joint_once", "individual", "first_site_only")
 """Arms that are no continual methods, and that only an experiment may run."""
 
 
@@ -44,6 +44,10 @@ def _site_name(site: Any) -> str:
         chosen = [str(value) for value in (site.get("where") or {}).values()]
         return str(site.get("name") or " ".join([_site_name(site.get("dataset_dir")), *chosen]))
     return Path(str(site)).resolve().name
+
+
+def pooled(columns: Sequence[Column]) -> Column:
+    return Column(" + ".join(column.name for column in columns), [column.dataset_dir for column in columns])
 
 
 def columns_of(entries: Sequence[Any]) -> list[Column]:

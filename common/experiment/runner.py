@@ -19,7 +19,7 @@ from ..workflows import settings
 from ..workflows.evaluate import Evaluated
 from ..workflows.startup import run_workflow, shipped_configs
 from ..workflows.turn import Trained
-from .plan import FIRST_ONLY, INDIVIDUAL, JOINT, REFERENCES, Arm, Column
+from .plan import FIRST_ONLY, INDIVIDUAL, JOINT, JOINT_ONCE, REFERENCES, Arm, Column, pooled
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +67,14 @@ class Runner:
 
     def steps(self, arm: Arm, columns: Sequence[Column]) -> list[Trained]:
         """The arm's model after each of `columns`."""
+        if arm.method == JOINT_ONCE:
+            return [self._first(arm, pooled(columns))] * len(columns)
         steps = [self._first(arm, columns[0])]
         for number, column in enumerate(columns[1:], start=2):
             if arm.method == FIRST_ONLY:
                 steps.append(steps[0])
             elif arm.method in (JOINT, INDIVIDUAL):
-                pooled = Column(" + ".join(c.name for c in columns[:number]), [c.dataset_dir for c in columns[:number]])
-                steps.append(self._first(arm, pooled if arm.method == JOINT else column))
+                steps.append(self._first(arm, pooled(columns[:number]) if arm.method == JOINT else column))
             else:
                 watched = {"train::handlers::1::first_site": columns[0].dataset_dir} if self.watch_first_site else {}
                 steps.append(self._train(column, steps[-1].model_dir, [arm.method], {**arm.keys, **watched}))
