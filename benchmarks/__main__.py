@@ -10,9 +10,8 @@ import torch
 from common.data.atomic import write_bytes
 from common.training.hardware import Hardware
 
-from . import breast_peers, cardiac_peers, clinical, gpu, interfaces, sequences, steps
-from .measuring import DEVICE, Bench, cores
-from .page import RESULTS
+from . import breast_peers, cardiac_peers, clinical, gpu, interfaces, papers, sequences, steps
+from .measuring import DEVICE, RESULTS, Bench, cores
 
 SPEED = [
     cardiac_peers.time_to_accuracy,
@@ -24,7 +23,7 @@ SPEED = [
     interfaces.memory,
     *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
 ]
-ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast, breast_peers.same_grade]
+ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast, sequences.breast_folds, breast_peers.same_grade]
 CLINICAL = [clinical.sunnybrook, clinical.acdc_function, clinical.undrawn_rv, clinical.batches]
 
 
@@ -35,7 +34,7 @@ def _machine() -> dict[str, object]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL)}
+    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL, *papers.PARTS)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     for name, meaning in {"data": "the real sites", "work": "for models", "peers": "their Python"}.items():
@@ -48,7 +47,7 @@ def main() -> None:
     for name in arguments.parts or parts:
         figures = {"machine": _machine(), **parts[name](bench)}  # type: ignore[operator]
         rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 5))
-        write_bytes(RESULTS / DEVICE / f"{name}.json", (json.dumps(rounded, indent=1) + "\n").encode())
+        write_bytes(RESULTS / DEVICE / f"{name}.json", (json.dumps(rounded) + "\n").encode())
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import torch
 from common.workflows.accept import EXIT_CODES
 from scripts.phantoms import BUNDLES
 
+RESULTS = Path(__file__).parent / "results"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # A child's peak starts at its parent's, so a small process has to stand between this one and the measured one.
 _PEAK_OF_CHILD = """

@@ -10,8 +10,10 @@ from common.reports import figures
 from common.reports.experiment import mean_text, metric_text
 from common.reports.export import svg
 
+from .measuring import RESULTS
+
 HERE = Path(__file__).parent
-RESULTS, PAGE = HERE / "results", HERE.parent / "docs/results.md"
+PAGE = HERE.parent / "docs/results.md"
 
 
 def _found(device: str) -> dict[str, Any]:

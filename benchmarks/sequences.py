@@ -5,41 +5,34 @@ from typing import Any
 
 from scripts.phantoms import BREAST, CARDIAC, GENERATOR, run_bundle
 
+from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
 from .measuring import Bench
 
-STANDARD = {
-    CARDIAC: (("cardiac/siemens-1", "cardiac/philips-2", "cardiac/acdc"), "cardiac/philips-3"),
-    BREAST: (("mammo/rsna-49", "mammo/cdd-cesm", "mammo/rsna-pale"), "mammo/rsna-inverted"),
-}
-_KEPT_SCORES = ("kappa_interval", "bias_grades", "rank_correlation", "dice_lv", "dice_myo", "dice_rv")
+_METHODS = ["finetune", "paper", "default", "joint_once", "first_site_only"]
+_SEEDS = [0, 1, 2]
 
 
-def _experiment(bench: Bench, bundle: str) -> dict[str, Any]:
-    sites, unseen = STANDARD[bundle]
-    keys: dict[str, Any] = {"sites": [str(bench.data / site) for site in sites], "unseen": [str(bench.data / unseen)]}
-    return run_bundle(bundle, "experiment", output_dir=bench.work / bundle, **keys)
-
-
-def _brief(results: dict[str, Any]) -> dict[str, Any]:
-    """Without the curves and each patient's scores."""
-    runs = [
-        {key: run[key] for key in ("method", "seed", "matrices")}
-        | {"scores": [[{k: cell[k] for k in _KEPT_SCORES if k in cell} for cell in row] for row in run["scores"]]}
-        for run in results["runs"]
-    ]
-    return {**results, "runs": runs}
+def _experiment(bench: Bench, bundle: str, **keys: Any) -> dict[str, Any]:
+    return run_bundle(bundle, "experiment", output_dir=bench.work / bundle, **standard_sites(bench, bundle), **keys)
 
 
 def cardiac(bench: Bench) -> dict[str, Any]:
-    return _brief(_experiment(bench, CARDIAC))
+    return brief(_experiment(bench, CARDIAC, methods=_METHODS, seeds=_SEEDS))
 
 
 def breast(bench: Bench) -> dict[str, Any]:
-    return _brief(_experiment(bench, BREAST))
+    return brief(_experiment(bench, BREAST, methods=_METHODS, seeds=_SEEDS))
+
+
+def breast_folds(bench: Bench) -> dict[str, Any]:
+    """Every patient is scored once, by a model that did not train on them."""
+    keys = {**standard_sites(bench, BREAST), "methods": _METHODS, "folds": 3}
+    return brief(sharing_steps(bench, BREAST, "breast-short", "folds", RECIPES / "breast-short.yaml", **keys))
 
 
 def final_cardiac_model(bench: Bench, method: str, step: int = -1) -> Any:
-    run = next(run for run in _experiment(bench, CARDIAC)["runs"] if run["method"] == method)
+    runs = _experiment(bench, CARDIAC, methods=[method])["runs"]
+    run = next(run for run in runs if (run["method"], run["seed"]) == (method, 0))
     return bench.work / CARDIAC / run["training"][step]["model"]
 
 

@@ -35,9 +35,9 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def run_bundle(bundle: str, workflow: str, preset: str | None = None, **keys: Any) -> Any:
+def run_bundle(bundle: str, workflow: str, *presets: str | Path, **keys: Any) -> Any:
     """What `python -m monai.bundle run` does, in this process and with the workflow's result."""
-    files = [str(BUNDLES / bundle / "configs" / name) for name in (f"{workflow}.json", preset) if name]
+    files = [str(BUNDLES / bundle / "configs" / name) for name in (f"{workflow}.json", *presets)]
     return create_workflow(config_file=files, **keys).run()[-1]
 
 

@@ -54,10 +54,10 @@ def config(bundle, name):
     return str(BUNDLES / bundle / "configs" / name)
 
 
-def run(bundle, workflow, preset=None, **keys):
+def run(bundle, workflow, *presets, **keys):
     keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
     with plain_errors():
-        return run_bundle(bundle, workflow, preset, **keys)
+        return run_bundle(bundle, workflow, *presets, **keys)
 
 
 def train(bundle, site, output, model=None, **keys):

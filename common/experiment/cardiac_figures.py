@@ -26,9 +26,9 @@ def _scans(site: Site, split: str, count: int) -> list[Scan]:
 
 
 @torch.no_grad()
-def masks(experiment: Finished, arms: Sequence[str] | None = None) -> Section:
-    """Each arm's last model on the same slice of each site."""
-    scans = {name: _scans(site, split, 1)[0] for name, site, split in experiment.sites()}
+def masks(experiment: Finished, arms: Sequence[str] | None = None, sites: Sequence[str] | None = None) -> Section:
+    """Each arm's last model on the same slice of each site, or of those whose images may be shown."""
+    scans = {name: _scans(site, split, 1)[0] for name, site, split in experiment.sites() if name in (sites or [name])}
     predicted: dict[str, list[Any]] = {"label": [scan.label for scan in scans.values()]}
     for name, folder in experiment.models(arms).items():
         network = predictor(folder, folder.build("segmenter")).eval()
@@ -51,13 +51,13 @@ def masks(experiment: Finished, arms: Sequence[str] | None = None) -> Section:
 
 
 @torch.no_grad()
-def replay(experiment: Finished, arm: str = "paper", count: int = 6) -> Section:
+def replay(experiment: Finished, arm: str = "paper", count: int = 6, sites: Sequence[str] | None = None) -> Section:
     """Held-out slices of each site, above their label maps painted in that site's stored style."""
     folder, rows = experiment.models([arm])[arm], {}
     preprocessing, styles = folder.build("preprocessing"), load_styles(folder, folder.build("generator"))
     torch.manual_seed(0)
     for (name, site, split), step in zip(experiment.sites(), folder.lineage.steps, strict=False):
-        if (generator := styles.get(step["site"])) is None:
+        if (generator := styles.get(step["site"])) is None or name not in (sites or [name]):
             continue
         middles = []
         for scan in _scans(site, split, count):
@@ -67,7 +67,7 @@ def replay(experiment: Finished, arm: str = "paper", count: int = 6) -> Section:
             )
             middles.append([slices[len(slices) // 2] for slices in both])
         batch = RandomGeometry(preprocessing.size)(Batch(*(torch.stack(part) for part in zip(*middles, strict=True))))  # type: ignore[arg-type]
-        rows[name], rows[f"style {len(rows) // 2 + 1}"] = (
+        rows[name], rows[f"style {list(styles).index(step['site']) + 1}"] = (
             batch.image[:, 0].numpy(),
             generator(generator.condition(batch.label))[:, 0].numpy(),
         )
