@@ -9,9 +9,9 @@ from monai.bundle import create_workflow
 from scripts.phantoms import BUNDLES, CARDIAC, run_bundle
 
 from .cardiac_peers import files
+from .experiments import STANDARD
 from .measuring import DEVICE, Bench
 from .peers import stock_monai
-from .sequences import STANDARD
 from .steps import clock
 
 

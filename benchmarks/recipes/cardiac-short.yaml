@@ -1,4 +1,4 @@
-# For the wide comparisons: a ninth of the default recipe's work at a first site, and a quarter in an update.
+# For the wide comparisons: a ninth of the default recipe's work at a first site, and less in an update.
 preprocessing:
   _target_: common.data.cardiac_preprocessing.CardiacPreprocessing
   spacing_mm: 2.4

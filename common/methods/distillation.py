@@ -28,4 +28,9 @@ class Distillation(Method):
         with torch.no_grad(), self._hardware.autocast():
             taught = self._teacher(images).float()
         target, own = ((values / self.temperature).log_softmax(1) for values in (taught, logits))
-        return self.weight * self.temperature**2 * (target.exp() * (target - own)).sum(1).mean()
+        divergences = (target.exp() * (target - own)).sum(1).view(len(images), -1).mean(1)
+        return self.weight * self.temperature**2 * (divergences * self.trust(taught)).mean()
+
+    def trust(self, taught: Tensor) -> Tensor | float:
+        """How much the parent's logits count, for each image."""
+        return 1.0
