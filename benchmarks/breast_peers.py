@@ -13,7 +13,8 @@ from PIL import Image, ImageDraw, ImageOps
 from common.data.breast import GradedStudies
 from common.data.mammogram_preprocessing import MammogramPreprocessing
 from common.data.sites import Site
-from scripts.phantoms import BREAST, BUNDLES, run_bundle
+from common.shipped import BREAST, BUNDLES
+from scripts.phantoms import run_bundle
 
 from .measuring import Bench, command, rows
 

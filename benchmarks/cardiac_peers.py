@@ -10,7 +10,8 @@ import torch
 
 from common.evaluation.segmentation import dice
 from common.inference.heart import largest_piece
-from scripts.phantoms import CARDIAC, run_bundle
+from common.shipped import CARDIAC
+from scripts.phantoms import run_bundle
 
 from .measuring import Bench, command, rows
 

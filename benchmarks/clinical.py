@@ -12,7 +12,8 @@ import pydicom
 
 from common.evaluation.function import ejection_errors
 from common.reports.files import write_csv
-from scripts.phantoms import CARDIAC, run_bundle
+from common.shipped import CARDIAC
+from scripts.phantoms import run_bundle
 
 from .measuring import Bench, command, rows
 from .sequences import final_cardiac_model

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from scripts.phantoms import BREAST, CARDIAC, run_bundle
+from common.shipped import BREAST, CARDIAC
+from scripts.phantoms import run_bundle
 
 from .measuring import Bench
 

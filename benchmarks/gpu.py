@@ -6,7 +6,8 @@ from typing import Any
 
 from monai.bundle import create_workflow
 
-from scripts.phantoms import BUNDLES, CARDIAC, run_bundle
+from common.shipped import BUNDLES, CARDIAC
+from scripts.phantoms import run_bundle
 
 from .cardiac_peers import files
 from .experiments import STANDARD

@@ -10,7 +10,8 @@ from PIL import Image
 
 from common.data.sites import Site
 from common.reports.files import write_csv
-from scripts.phantoms import BREAST, CARDIAC, GENERATOR, run_bundle
+from common.shipped import BREAST, CARDIAC, GENERATOR
+from scripts.phantoms import run_bundle
 
 from .clinical import copy_study
 from .measuring import Bench, command, rows, timed

@@ -14,8 +14,8 @@ from typing import Any
 
 import torch
 
+from common.shipped import BUNDLES
 from common.workflows.accept import EXIT_CODES
-from scripts.phantoms import BUNDLES
 
 RESULTS = Path(__file__).parent / "results"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR
+from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
 
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
 from .measuring import DEVICE, RESULTS, Bench, command
@@ -49,9 +49,9 @@ def li_single(bench: Bench) -> dict[str, Any]:
 
 
 def li_augmented(bench: Bench) -> dict[str, Any]:
-    methods = [method for method in _baselines() if method not in ("individual", "joint")] + ["joint_once"]
-    keys = {**standard_sites(bench, CARDIAC), "methods": methods, "figures": []}
-    return _run(bench, CARDIAC, "single", "methods", plain=False, **keys)
+    methods = [method for method in _baselines() if method != "individual"]
+    keys = {**_two_sites(bench, CARDIAC), "methods": methods, "figures": []}
+    return _run(bench, CARDIAC, "augmented", "methods", plain=False, **keys)
 
 
 def li_compound(bench: Bench) -> dict[str, Any]:

@@ -3,13 +3,17 @@
 import json
 from typing import Any
 
-from scripts.phantoms import BREAST, CARDIAC, GENERATOR, run_bundle
+from common.shipped import BREAST, CARDIAC, GENERATOR
+from scripts.phantoms import run_bundle
 
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
 from .measuring import Bench
 
 _METHODS = ["finetune", "paper", "default", "joint_once", "first_site_only"]
 _SEEDS = [0, 1, 2]
+# Fine-tuning forgets less on this schedule than on the default one, and replay costs a third.
+_GENTLY = {"update_epochs": 16, "update_learning_rate": 0.0003}
+_CARDIAC_ARMS = {name: {"name": name, "method": name, **(_GENTLY if name in _METHODS[:2] else {})} for name in _METHODS}
 
 
 def _experiment(bench: Bench, bundle: str, **keys: Any) -> dict[str, Any]:
@@ -17,11 +21,11 @@ def _experiment(bench: Bench, bundle: str, **keys: Any) -> dict[str, Any]:
 
 
 def cardiac(bench: Bench) -> dict[str, Any]:
-    return brief(_experiment(bench, CARDIAC, methods=_METHODS, seeds=_SEEDS))
+    return brief(_experiment(bench, CARDIAC, methods=list(_CARDIAC_ARMS.values()), seeds=_SEEDS))
 
 
 def breast(bench: Bench) -> dict[str, Any]:
-    return brief(_experiment(bench, BREAST, methods=_METHODS, seeds=_SEEDS))
+    return brief(_experiment(bench, BREAST, methods=_METHODS, seeds=_SEEDS, val_interval=20))
 
 
 def breast_folds(bench: Bench) -> dict[str, Any]:
@@ -31,7 +35,7 @@ def breast_folds(bench: Bench) -> dict[str, Any]:
 
 
 def final_cardiac_model(bench: Bench, method: str, step: int = -1) -> Any:
-    runs = _experiment(bench, CARDIAC, methods=[method])["runs"]
+    runs = _experiment(bench, CARDIAC, methods=[_CARDIAC_ARMS[method]])["runs"]
     run = next(run for run in runs if (run["method"], run["seed"]) == (method, 0))
     return bench.work / CARDIAC / run["training"][step]["model"]
 

@@ -15,8 +15,9 @@ from monai.bundle import create_workflow
 
 from common.data.batch import Batch
 from common.methods.ewc import empirical_fisher
+from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
 from common.training.trainer import ContinualTrainer
-from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, WRITE_SITES, run_bundle
+from scripts.phantoms import WRITE_SITES, run_bundle
 
 from .measuring import DEVICE, Bench
 

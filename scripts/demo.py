@@ -4,7 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from .phantoms import BREAST, CARDIAC, WRITE_SITES, run_quick
+from common.shipped import BREAST, CARDIAC
+
+from .phantoms import WRITE_SITES, run_quick
 
 
 def main() -> None:

@@ -11,7 +11,9 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from .phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, WRITE_SITES, run_quick
+from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+
+from .phantoms import WRITE_SITES, run_quick
 
 # Each device has its own random numbers, so two trainings agree only as two seeds would.
 _SCORES = {CARDIAC: ("dice", 0.01, 0.08), BREAST: ("kappa", 0.1, 0.3)}

@@ -7,13 +7,7 @@ from monai.bundle import create_workflow
 
 from common.data.cardiac_phantom import write_cardiac_sites
 from common.data.mammogram_phantom import write_breast_sites
-
-BUNDLES = Path(__file__).parents[1] / "bundles"
-CARDIAC, GENERATOR, BREAST = (
-    "cardiac-segmentation-incremental",
-    "style-replay-generator",
-    "breast-density-domain-expansion",
-)
+from common.shipped import BREAST, BUNDLES, CARDIAC
 
 WRITE_SITES = {CARDIAC: write_cardiac_sites, BREAST: write_breast_sites}
 # Phantoms need no ImageNet weights, so nothing is downloaded.

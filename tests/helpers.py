@@ -11,7 +11,8 @@ import pytest
 import torch
 
 from common.errors import plain_errors
-from scripts.phantoms import BREAST, BUNDLES, CARDIAC, GENERATOR, run_bundle
+from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+from scripts.phantoms import run_bundle
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 SHARED = Path(__file__).parents[2] / "shared" / "data"

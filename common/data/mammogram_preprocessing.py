@@ -32,8 +32,12 @@ class MammogramPreprocessing:
     harmonise: bool = True
     percentiles: tuple[float, float] = (5.0, 99.5)
 
+    @property
+    def least_side(self) -> int:
+        return max(_OUTLINE_SIDE, 2 * self.size)
+
     def read(self, path: Path) -> np.ndarray:
-        return read_mammogram(path, windowed=self.harmonise, least_side=max(_OUTLINE_SIDE, 2 * self.size))
+        return read_mammogram(path, windowed=self.harmonise, least_side=self.least_side)
 
     def __call__(self, image: np.ndarray, path: Path) -> Tensor:
         """What `read` gave for `path`, as (1, size, size) with values in 0 to 1."""

@@ -27,8 +27,21 @@ def read_mammogram(path: Path, *, windowed: bool = True, least_side: int | None 
     """
     with reading(path, "a mammogram"):
         stored, table = _picture(path) if is_picture(path) else _dicom(path, windowed)
-        factor = max(1, min(stored.shape) // least_side) if least_side else 1
-        image = _shrunk(stored, table, factor)
+        return _shown(stored, table, least_side, path)
+
+
+def mammogram_of(pixels: np.ndarray, name: Path, least_side: int | None = None) -> np.ndarray:
+    """What `read_mammogram` gives for a picture file with these pixels."""
+    if pixels.ndim != 2 or not pixels.size or pixels.dtype.kind not in "uif":
+        raise InputError(
+            f"{name} holds {pixels.dtype} in the shape {pixels.shape}. Give grey levels as (rows, columns)."
+        )
+    _require_size(name, *pixels.shape)
+    return _shown(*_with_table(pixels), least_side, name)
+
+
+def _shown(stored: np.ndarray, table: np.ndarray | None, least_side: int | None, path: Path) -> np.ndarray:
+    image = _shrunk(stored, table, max(1, min(stored.shape) // least_side) if least_side else 1)
     if not np.isfinite(image).all() or image.min() == image.max():
         raise InputError(f"{path} is blank or damaged: it shows nothing. Replace it, or delete its row.")
     return image
@@ -52,10 +65,13 @@ def _picture(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
         if getattr(picture, "n_frames", 1) > 1:
             raise InputError(f"{path} holds several pictures. Save each view as a file of its own.")
         ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode in ("F", "I"):
-            values = np.asarray(picture, dtype=np.float32)
-            return values / max(1.0, float(values.max())), None
-        stored = np.asarray(picture if picture.mode.startswith("I;16") else picture.convert("L"))
+        return _with_table(np.asarray(picture if picture.mode.startswith(("F", "I")) else picture.convert("L")))
+
+
+def _with_table(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    if stored.dtype.kind != "u" or stored.itemsize > 2:
+        values = stored.astype(np.float32)
+        return values / max(1.0, float(values.max())), None
     levels = 256**stored.itemsize
     return stored, (np.arange(levels) / (levels - 1)).astype(np.float32)
 

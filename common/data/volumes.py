@@ -102,15 +102,18 @@ class Volume:
             array[~finite] = array[finite].min() if finite.any() else 0
         return array
 
+    def as_stored(self, array: np.ndarray) -> np.ndarray:
+        """`array` (frames, slices, rows, columns) in this volume's shape and axis order."""
+        stored = array.transpose(np.argsort((3, *self.axes)))
+        return stored.reshape(self.nifti.shape) if len(array) == self.frame_count else stored.squeeze(3)
+
     def save_like(self, array: np.ndarray, path: Path) -> None:
         """Write `array` (frames, slices, rows, columns) with this volume's shape, axis order and header."""
-        stored = array.transpose(np.argsort((3, *self.axes)))
-        stored = stored.reshape(self.nifti.shape) if len(array) == self.frame_count else stored.squeeze(3)
         header = self.nifti.header.copy()
         header.set_data_dtype(array.dtype)
         header["cal_min"] = header["cal_max"] = 0
         with replacing(path) as partial:
-            nib.save(type(self.nifti)(stored, None, header), partial)
+            nib.save(type(self.nifti)(self.as_stored(array), None, header), partial)
 
     def require_grid_of(self, image: "Volume") -> None:
         if self.shape != image.shape:

@@ -40,10 +40,16 @@ class Acceptance:
         margins: for each paired score, the loss that is just too much.
         baseline: the hash of the model to hold the new one against; None for the one before it.
         expected: sites that must report, beside those in the lineage.
+        excused: sites in the lineage that need not report. If one does, it is judged like any other.
     """
 
     def __init__(
-        self, lineage: Lineage, margins: Mapping[str, float], baseline: str | None = None, expected: Sequence[str] = ()
+        self,
+        lineage: Lineage,
+        margins: Mapping[str, float],
+        baseline: str | None = None,
+        expected: Sequence[str] = (),
+        excused: Sequence[str] = (),
     ) -> None:
         self.lineage, self.margins, self.stages = lineage, margins, stages(lineage)
         self.score = MAIN_SCORE[lineage.model]
@@ -55,6 +61,11 @@ class Acceptance:
         own = (step["site"] for step in lineage.steps if step["trained"] == lineage.model and "counts" in step)
         self._trained = {site.casefold(): site for site in own}
         self._sites = {**{site.casefold(): site for site in expected}, **self._trained}
+        if unknown := [site for site in excused if site.casefold() not in self._trained]:
+            raise InputError(
+                f"excused: the lineage has no site {unknown[0]}. It has {', '.join(self._trained.values())}."
+            )
+        self._excused = [self._trained[site.casefold()] for site in excused]
         self._cells: dict[tuple[int, str], float | None] = {}
         self._paired: dict[str, tuple[Path, dict[str, Any]]] = {}
 
@@ -78,7 +89,9 @@ class Acceptance:
 
     def result(self) -> dict[str, Any]:
         sites = list(dict.fromkeys([*self._trained.values(), *self._sites.values()]))
-        verdicts = [self._judge(site) for site in sites]
+        excused = [site for site in self._excused if all(column != site for _, column in self._cells)]
+        if not (verdicts := [self._judge(site) for site in sites if site not in excused]):
+            raise InputError("excused names every site, and none has sent scores. There is nothing to judge.")
         matrix = [[self._cells.get((row, site)) for site in sites] for row in range(len(self.stages))]
         steps = [stage.site for stage in self.stages]
         return {
@@ -86,6 +99,8 @@ class Acceptance:
             "baseline": self.stages[self._old].hashes[-1],
             "verdict": min((site["verdict"] for site in verdicts), key=WORST_FIRST.index),
             "sites": verdicts,
+            "excused": excused,
+            "columns": sites,
             "score": self.score,
             "steps": steps,
             "matrix": matrix,

@@ -19,7 +19,11 @@ class StudyInferer:
     """The mean of the probabilities over a study's views."""
 
     def __call__(self, study: Study, network: Callable[[Tensor], Tensor]) -> Tensor:
-        return network(study.image).double().softmax(1).mean(0).cpu()
+        return self.pooled(study.image, network)
+
+    @staticmethod
+    def pooled(views: Tensor, network: Callable[[Tensor], Tensor]) -> Tensor:
+        return network(views).double().softmax(1).mean(0).cpu()
 
 
 class DensityWriter(Writer):

@@ -13,6 +13,7 @@ from ..data.cardiac import Scan
 from ..data.cardiac_inputs import CardiacStudy
 from ..data.cardiac_preprocessing import CardiacPreprocessing, Centre, centre_of, paste, window
 from ..data.label_order import STRUCTURES
+from ..errors import InputError
 from ..networks.pix2pix import one_hot
 
 Network = Callable[[Tensor], Tensor]
@@ -85,6 +86,10 @@ class HeartInferer:
     mirrors: int = 4
     window_mm: float = 200.0
     batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.mirrors not in range(1, len(_MIRRORS) + 1):
+            raise InputError(f"mirrors is {self.mirrors!r}. Use 1, 2, 3 or 4.")
 
     def __call__(self, scan: Scan, network: Network) -> Segmentation:
         return self.segment(scan.image, scan.volume.spacing[1:], network)

@@ -32,13 +32,14 @@ def _remark(site: Mapping[str, Any]) -> str:
 def sections(result: Mapping[str, Any]) -> list[Section]:
     sites = result["sites"]
     verdicts = [["Site", "Verdict", "Remarks"], *([site["site"], site["verdict"], _remark(site)] for site in sites)]
+    verdicts += [[site, "excused", "nothing is known of this site"] for site in result["excused"]]
     tests = [["Site", "Score", "Patients", "Gain", "Standard error", "Margin", "Verdict", "Patients to settle it"]]
     for site in sites:
         for name, test in site["tests"].items():
             figures_of_test = (test[key] for key in ("patients", "gain", "standard_error", "margin", "verdict"))
             tests.append([site["site"], PAIRED_TITLES[name], *figures_of_test, test["patients_needed"] or ""])
     title, factor, number_format, _ = SCORES[result["score"]]
-    matrix, names = factor * np.array(result["matrix"], dtype=float), [site["site"] for site in sites]
+    matrix, names = factor * np.array(result["matrix"], dtype=float), result["columns"]
     heat_map = figures.heat_map(matrix, result["steps"], names, ("trained up to", "tested on"), number_format)
     metrics = result["metrics"]
     summaries = (

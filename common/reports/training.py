@@ -34,11 +34,15 @@ def learning_curves(histories: Mapping[str, History]) -> list[Picture]:
     ]
 
 
-def sections(lineage: Lineage, trainers: Mapping[str, Progress], findings: Mapping[str, float]) -> list[Section]:
+def lineage_table(lineage: Lineage) -> list[list[Any]]:
     steps: list[list[Any]] = [["Step", "Site", "Trained", "Method", "Train patients", "Train images"]]
     for number, step in enumerate(lineage.steps, start=1):
         counts = [step["counts"]["train"][key] if "counts" in step else "" for key in ("patients", "images")]
         steps.append([number, step["site"], step["trained"], step["method"], *counts])
+    return steps
+
+
+def sections(lineage: Lineage, trainers: Mapping[str, Progress], findings: Mapping[str, float]) -> list[Section]:
     speeds = [
         [f"Images per second, {name}", round(trainer.images_per_second)]
         for name, trainer in trainers.items()
@@ -46,7 +50,7 @@ def sections(lineage: Lineage, trainers: Mapping[str, Progress], findings: Mappi
     ]
     curves = learning_curves({name: trainer.history for name, trainer in trainers.items()})
     return [
-        Section("Lineage", f"Model {lineage.hash}", steps),
+        Section("Lineage", "; under ".join([f"Model {lineage.hash}", *lineage.licenses]), lineage_table(lineage)),
         Section("This step", table=[["Figure", "Value"], *findings.items(), *speeds]),
         *_audit(lineage.steps[-1]),
         *([Section("Learning curves", pictures=curves)] if curves else []),

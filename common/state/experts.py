@@ -1,11 +1,14 @@
 """The models and autoencoders that `orc_mml` keeps in a model folder, one of each for every step."""
 
+import logging
 from copy import deepcopy
 
 from torch import nn
 
 from ..networks.experts import Experts, Gate
 from .folder import WEIGHTS, Draft, ModelFolder
+
+log = logging.getLogger(__name__)
 
 
 def store_expert(draft: Draft, gate: nn.Module) -> None:
@@ -18,6 +21,7 @@ def store_expert(draft: Draft, gate: nn.Module) -> None:
 
 def predictor(folder: ModelFolder, network: nn.Module) -> nn.Module:
     """What the folder predicts with: `network` with its weights or, if it holds several experts, all of them."""
+    log.info("%s", folder.lineage.summary)
     folder.load(network)
     steps = len(folder.lineage.trainings)
     if steps == 1 or not folder.always_used("orc_mml"):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import torch
 from monai.bundle import ConfigComponent
@@ -33,6 +34,10 @@ class ModelFolder:
 
     def __init__(self, model_dir: str | Path) -> None:
         self.path = locate(model_dir)
+        if self.path.suffix.lower() == ".zip" and self.path.is_file():
+            with reading(self.path, "a bundle's zip"), ZipFile(self.path) as archive:
+                bundle = archive.namelist()[0].partition("/")[0]
+            raise InputError(f"{self.path} is a zip of {bundle}. Unpack it, and use that bundle with its own models.")
         if not (self.path / LINEAGE).is_file():
             raise InputError(f"{self.path} has no {LINEAGE}. Set model_dir to the models folder that `train` wrote.")
         self.lineage = Lineage.read(self.path / LINEAGE)

@@ -44,6 +44,18 @@ class Lineage:
         return [step for step in self.steps if step["trained"] == self.model]
 
     @property
+    def licenses(self) -> list[str]:
+        """The terms that any step has put on the weights. They bind all its descendants."""
+        return list(dict.fromkeys(step["license"] for step in self.steps if "license" in step))
+
+    @property
+    def summary(self) -> str:
+        sites = ", ".join(dict.fromkeys(step["site"] for step in self.steps))
+        return "; ".join(
+            [f"Model {self.hash[:12]}, trained at {sites}", *(f"under {terms}" for terms in self.licenses)]
+        )
+
+    @property
     def hash(self) -> str:
         """Identifies the whole folder, since the lineage holds the checksum of every other file."""
         return hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()

@@ -42,6 +42,7 @@ _STEP = _record(
         "parent": _or_null(_HASH),
         "files": {**_mapping(_HASH, _FILE), "required": ["model.pt"]},
     },
+    license=_TEXT,
     counts=_record({"train": _record({"patients": _COUNT, "images": _COUNT})}),
 )
 LINEAGE = _record(

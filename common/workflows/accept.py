@@ -35,6 +35,7 @@ def accept(
     model: str,
     scores: Any,
     sites: Any,
+    excused: Any,
     margins: Mapping[str, float],
     model_dir: str,
     baseline_dir: str | None,
@@ -44,7 +45,7 @@ def accept(
     folder = ModelFolder(model_dir)
     folder.require(model)
     baseline = ModelFolder(baseline_dir).lineage.hash if baseline_dir else None
-    acceptance = Acceptance(folder.lineage, margins, baseline, [str(site) for site in listed(sites)])
+    acceptance = Acceptance(folder.lineage, margins, baseline, *(list(map(str, listed(s))) for s in (sites, excused)))
     for path in _score_files(scores):
         acceptance.add(path)
     result = acceptance.result()

@@ -44,6 +44,7 @@ def adopt(
     record: Mapping[str, Any],
     output_dir: str | None,
     label_map: Any = None,
+    license: str | None = None,
 ) -> Path:
     if not weights:
         raise InputError(
@@ -59,7 +60,8 @@ def adopt(
     draft = Draft(model, record["components"], parent=None)
     draft.describe(model)
     draft.put(WEIGHTS, network.state_dict())
-    draft.close({"site": str(site_name or "outside"), "trained": model, "method": "adopted"})
+    terms = {"license": str(license)} if license else {}
+    draft.close({"site": str(site_name or "outside"), "trained": model, "method": "adopted", **terms})
     with paths.claimed(output_dir) as output:
         draft.write(destination := paths.new_model_path(output))
     log.info("Model: %s", destination)

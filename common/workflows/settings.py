@@ -21,6 +21,9 @@ TEXT_KEYS = (
     "weights",
     "scores",
     "site_name",
+    "license",
+    "bundle_name",
+    "bundle_version",
     "table",
     "pretrained",
 )

@@ -18,7 +18,7 @@ from ..state.folder import LINEAGE, ModelFolder, locate
 from . import command_line, settings
 
 # For each kind of model, the config keys that its folder describes, and their roles there.
-_DESCRIBED = {
+DESCRIBED = {
     "segmenter": {
         "network_def": "segmenter",
         "generator_def": "generator",
@@ -95,7 +95,7 @@ def start(model: str, workflow: str) -> None:
     if "network_def" not in shipped[workflow]:
         return
 
-    roles = {key: role for key, role in _DESCRIBED[model].items() if key in shipped[workflow]}
+    roles = {key: role for key, role in DESCRIBED[model].items() if key in shipped[workflow]}
     roles["preprocessing"] = "preprocessing"
     if workflow == "train":
         folder = _follow_folder(parser, "model_dir", roles, defaults)

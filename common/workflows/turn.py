@@ -47,6 +47,7 @@ class Trained:
 class Turn:
     """
     Args:
+        license: terms that this site's data puts on the model.
         record: what the lineage says of the settings, the configured components, and a hash of the whole config.
     """
 
@@ -57,6 +58,7 @@ class Turn:
     output_dir: str | None
     record: Mapping[str, Any]
     checkpoint_seconds: float = 20
+    license: str | None = None
 
     def take(self, batches: Batches, work: Callable[[Step], Sequence[Section]]) -> Trained:
         """Have `work` fill the step's draft and give its sections of the report; then write both."""
@@ -65,6 +67,8 @@ class Turn:
         # A generator can also be added to a segmenter's folder.
         if parent and (self.model, parent.lineage.model) != ("generator", "segmenter"):
             parent.require(self.model)
+        if parent:
+            log.info("Continuing: %s", parent.lineage.summary)
         site.require("train")
         with paths.claimed(self.output_dir, self.model_dir) as output:
             # Checkpoints beside a finished model mean that the run was killed in its very last moment.
@@ -113,6 +117,7 @@ class Turn:
             for split in ("train", "val")
         }
         stated = {key: self.record[key] for key in ("method", "seed", "recipe")}
+        stated |= {"license": str(self.license)} if self.license else {}
         step.draft.close({"site": step.site_name, "trained": self.model, **stated, "counts": counts, **step.remarks})
         overview = training_report.sections(step.draft.lineage, step.progress, step.findings)
         for folder in (output, step.log_dir):  # a later workflow in this output_dir replaces the first

@@ -1,0 +1,63 @@
+"""Starts MONAI Label with this app, on loopback only."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from monailabel.config import settings
+from monailabel.main import Main
+
+from ..data.atomic import write_bytes
+from ..errors import InputError
+from ..shipped import STARTER
+from .app import shelves
+
+# MONAI Label looks for a class that is defined in its app folder's main.py.
+_MAIN = f"""from {__package__}.app import ContinualApp, MONAILabelApp
+
+
+class App(ContinualApp, MONAILabelApp):
+    pass
+"""
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=Path, required=True, help="the images; labels are saved in it")
+    parser.add_argument("--workspace", type=Path, required=True, help="for the model folders and the log")
+    parser.add_argument("--cardiac_model", type=Path, help="a model folder; by default the starter model")
+    parser.add_argument("--breast_model", type=Path, help="a model folder")
+    parser.add_argument("--site_name", default="", help="this site's name in the lineage")
+    parser.add_argument("--port", type=int, default=8000)
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = _arguments()
+    workspace = arguments.workspace.expanduser().resolve()
+    try:
+        for shelf in shelves(workspace).values():
+            if given := getattr(arguments, f"{shelf.task}_model"):
+                shelf.add(given)
+            elif shelf.model == "segmenter" and not shelf.names:
+                shelf.add(STARTER)
+        if (main_file := workspace / "main.py").exists() and "ContinualApp" not in main_file.read_text():
+            raise InputError(f"{main_file} belongs to something else. Choose another workspace.")
+        write_bytes(main_file, _MAIN.encode())
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    server = Main()
+    flags = {"app": workspace, "studies": arguments.studies.expanduser(), "host": "127.0.0.1", "port": arguments.port}
+    command = ["start_server", *(f"--{key}={value}" for key, value in flags.items())]
+    command += [f"--uvicorn_app={__package__}.web:app", "--conf", "site_name", arguments.site_name]
+    settings.MONAI_LABEL_SESSION_PATH = str(workspace / "sessions")
+    # Uploads pass through temporary files, and MONAI Label leaves behind those that it refuses.
+    with tempfile.TemporaryDirectory(prefix=".uploads-", dir=workspace) as uploads:
+        tempfile.tempdir = os.environ["TMPDIR"] = uploads
+        server.action_start_server(server.args_parser().parse_args(command))
+
+
+if __name__ == "__main__":
+    main()

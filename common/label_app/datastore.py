@@ -1,0 +1,62 @@
+"""MONAI Label's folder of images and labels, which here takes in only what can be trained on."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from monailabel.datastore.local import LocalDatastore
+from monailabel.interfaces.datastore import DefaultLabelTag
+
+from ..data.cardiac_inputs import is_label_name
+from ..data.files import safe_name
+from ..errors import InputError
+from .tasks import TASKS, Task, task_of
+
+
+class CheckedDatastore(LocalDatastore):
+    def __init__(self, studies: str, auto_reload: bool) -> None:
+        endings = [suffix for task in TASKS.values() for suffix in task.suffixes]
+        patterns = [f"*{form}" for suffix in endings for form in (suffix, suffix.upper())]
+        super().__init__(studies, extensions=patterns, auto_reload=auto_reload)
+
+    def _list_files(self, path: str, patterns: list[str]) -> dict[str, str]:
+        """A site's folder also has label maps among its images."""
+        return {
+            name: file for name, file in super()._list_files(path, patterns).items() if not is_label_name(Path(name))
+        }
+
+    def path(self, image_id: str) -> Path:
+        if not (uri := self.get_image_uri(image_id)):
+            raise InputError(f"The server has no image {image_id!r}. Upload it, or ask for the next case.")
+        return Path(uri)
+
+    def images_of(self, task: Task, labelled: bool) -> list[str]:
+        images = self.get_labeled_images() if labelled else self.get_unlabeled_images()
+        return sorted(image for image in images if task.takes(self.path(image)))
+
+    def final_label(self, image_id: str) -> Path:
+        return Path(self.get_label_uri(image_id, DefaultLabelTag.FINAL))
+
+    def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
+        _require_plain(image_id)
+        if self.get_image_uri(image_id):  # the stock store would replace the image, and forget its label
+            raise InputError(f"The server already has an image {image_id!r}. Choose another name, or remove that one.")
+        task_of(upload := Path(image_filename)).require_readable(upload)
+        return super().add_image(image_id, image_filename, image_info)
+
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+        tag, image = str(getattr(label_tag, "value", label_tag)), self.path(image_id)
+        _require_plain(tag)
+        if tag != DefaultLabelTag.FINAL:
+            return super().save_label(image_id, label_filename, tag, label_info)
+        with tempfile.TemporaryDirectory() as scratch:
+            label = task_of(image).accepted_label(image, Path(label_filename), label_info, Path(scratch, "label"))
+            # What is kept has the standard numbering, whatever the viewer's was.
+            return super().save_label(
+                image_id, str(label), tag, {k: v for k, v in label_info.items() if k != "label_info"}
+            )
+
+
+def _require_plain(name: str) -> None:
+    if safe_name(name) != name:
+        raise InputError(f"{name!r} cannot be a file's name. Use letters, digits, dashes and underscores.")

@@ -1,0 +1,55 @@
+"""Choosing the next case to annotate."""
+
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from monailabel.interfaces.tasks.strategy import Strategy
+
+from ..errors import InputError
+from .datastore import CheckedDatastore
+from .shelf import Shelf
+from .tasks import Task
+
+log = logging.getLogger(__name__)
+
+_SCORING_SECONDS = 10
+
+
+class MostUncertain(Strategy):
+    """A case that was offered and skipped waits until the others have had their turn.
+
+    Scores are kept for each model. In a large folder, each request scores some more cases and chooses among them all.
+    """
+
+    def __init__(self, task: Task, shelf: Shelf) -> None:
+        super().__init__(f"The unlabelled {task.name} image that the model is least sure of")
+        self.task, self.shelf = task, shelf
+        self._scores: dict[tuple[Path, Path, int], float | None] = {}
+        self._offered: dict[str, float] = {}
+
+    def __call__(self, request: Mapping[str, Any], datastore: CheckedDatastore) -> dict[str, Any] | None:
+        folder, scores = self.shelf.path(request.get("model_folder")), {}
+        waiting, deadline = datastore.images_of(self.task, labelled=False), time.monotonic() + _SCORING_SECONDS
+        for image in waiting:
+            key = folder, (path := datastore.path(image)), path.stat().st_mtime_ns
+            if key not in self._scores and (not scores or time.monotonic() < deadline):
+                self._scores[key] = self._scored(folder, path)
+            if (score := self._scores.get(key)) is not None:
+                scores[image] = score
+        if not scores:
+            return None
+        chosen = min(scores, key=lambda image: (self._offered.get(image, 0), -scores[image]))
+        self._offered[chosen] = time.monotonic()
+        return {"id": chosen, "uncertainty": scores[chosen], "scored": len(scores), "unlabelled": len(waiting)}
+
+    def _scored(self, folder: Path, image: Path) -> float | None:
+        try:
+            return self.task.uncertainty(folder, image)
+        except InputError as error:
+            if str(folder) in str(error):  # the model is at fault, not the image
+                raise
+            log.warning("Passed over: %s", error)
+            return None

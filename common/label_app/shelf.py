@@ -1,0 +1,52 @@
+"""One task's model folders on the server, and which of them is in use."""
+
+from pathlib import Path
+
+from ..data.atomic import write_bytes
+from ..errors import InputError
+from ..state.folder import LINEAGE, Draft, ModelFolder
+
+
+class Shelf:
+    """Folders are named `<task>-1`, `<task>-2` and so on. None is ever changed or deleted.
+
+    Args:
+        model: what they must hold: a segmenter or a classifier.
+    """
+
+    def __init__(self, root: Path, task: str, model: str) -> None:
+        self.root, self.task, self.model = root, task, model
+        self._choice = root / f"{task}-in-use.txt"
+
+    def _numbers(self) -> list[int]:
+        names = (path.parents[1].name.rpartition("-")[2] for path in self.root.glob(f"{self.task}-*/models/{LINEAGE}"))
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+    @property
+    def names(self) -> list[str]:
+        """The one in use, and then the others from the newest."""
+        chosen = self._choice.read_text().strip() if self._choice.exists() else ""
+        return sorted((f"{self.task}-{number}" for number in self._numbers()), key=lambda name: name != chosen)
+
+    @property
+    def next_path(self) -> Path:
+        return self.root / f"{self.task}-{max(self._numbers(), default=0) + 1}"
+
+    def path(self, name: object = None) -> Path:
+        if not (names := self.names):
+            raise InputError(f"The server has no {self.task} model. Train one, and start it with --{self.task}_model.")
+        if name and name not in names:
+            raise InputError(f"model_folder is {name!r}. Choose from {', '.join(names)}.")
+        return self.root / str(name or names[0])
+
+    def use(self, name: str) -> None:
+        write_bytes(self._choice, self.path(name).name.encode())
+
+    def add(self, model_dir: str | Path) -> None:
+        """Copy a folder in and use it. One that is here already changes nothing, so a restart undoes no update."""
+        folder = ModelFolder(model_dir)
+        folder.require(self.model)
+        folder.build(self.model)
+        if all(ModelFolder(self.root / name).lineage.hash != folder.lineage.hash for name in self.names):
+            Draft(self.model, folder.lineage.components, folder).write((path := self.next_path) / "models")
+            self.use(path.name)

@@ -1,0 +1,90 @@
+"""Training on the submitted labels: the bundle's own `train`, as one more step."""
+
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from monailabel.interfaces.tasks.train import TrainTask
+
+from ..data.sites import hashed_split
+from ..errors import InputError
+from ..reports.files import write_csv
+from ..shipped import BUNDLES
+from ..workflows.startup import shipped_configs
+from ..workflows.turn import Trained
+from .datastore import CheckedDatastore
+from .patients import Patients
+from .shelf import Shelf
+from .tasks import Task
+
+log = logging.getLogger(__name__)
+
+_LEAST_PATIENTS = 3
+
+
+class Update(TrainTask):
+    """A request chooses among fixed values only, since MONAI would evaluate free text in a config."""
+
+    def __init__(self, task: Task, shelf: Shelf, studies: Path, site_name: str) -> None:
+        super().__init__(f"Update the {task.name} model with the submitted labels, into a new model folder")
+        self.task, self.shelf, self.studies, self.site_name = task, shelf, studies, site_name
+        self._defaults = shipped_configs(BUNDLES / task.bundle)["train"]
+
+    def config(self) -> dict[str, Any]:
+        methods, epochs = list(self._defaults["method_presets"]), self._defaults["update_epochs"]
+        return {"model_folder": self.shelf.names, "method": methods, "max_epochs": epochs}
+
+    def stats(self) -> dict[str, Any]:
+        """Of the update that made the model in use, under the names that 3D Slicer shows."""
+        if not (self.shelf.names and (done := Trained.found_in(self.shelf.path()))):
+            return {}
+        after = [value for name, value in done.findings.items() if name.endswith("after this step")]
+        return {"total_time": done.seconds, "best_metric": after[0] if after else 0, **done.findings}
+
+    def planned(self, request: Mapping[str, Any], datastore: CheckedDatastore) -> tuple[dict[str, Any], list[dict]]:
+        """The keys of `train` and the site's table, or the reason why there can be no training."""
+        offered, parent = self.config(), self.shelf.path(request.get("model_folder"))
+        method, epochs = request.get("method", "default"), request.get("max_epochs", offered["max_epochs"])
+        if method not in offered["method"]:
+            raise InputError(f"method is {method!r}. Choose from {', '.join(offered['method'])}.")
+        if not str(epochs).isdecimal() or int(epochs) < 1:
+            raise InputError(f"max_epochs is {epochs!r}. Use a whole number of 1 or more.")
+        patients, rows = Patients(self.studies), []
+        for image in datastore.images_of(self.task, labelled=True):
+            cells = patients.cells(image, datastore.get_image_info(image))
+            cells["split"] = cells["split"] or hashed_split(cells["patient"])
+            rows += [{**cells, **row} for row in self.task.rows(datastore.path(image), datastore.final_label(image))]
+        splits = {row["patient"].casefold(): row["split"] for row in rows}
+        if (training := list(splits.values()).count("train")) < _LEAST_PATIENTS:
+            raise InputError(
+                f"Too few labelled patients: training needs {_LEAST_PATIENTS}, and has {training}. "
+                f"Another {len(splits) - training} are held out for val and test. Label more patients."
+            )
+        return {"model_dir": parent, "method": method, "max_epochs": int(epochs)}, rows
+
+    def __call__(self, request: Mapping[str, Any], datastore: CheckedDatastore) -> dict[str, Any]:
+        with FileLock(self.shelf.root / ".training.lock"):
+            keys, rows = self.planned(request, datastore)
+            output = self.shelf.next_path
+            shutil.rmtree(output, ignore_errors=True)  # what a stopped training left; it holds no model
+            write_csv(output / "site/cases.csv", rows)
+            keys |= {"site_name": self.site_name} if self.site_name else {}
+            self._train({**keys, "dataset_dir": output / "site", "output_dir": output})
+            self.shelf.use(output.name)
+        log.info("%s is now in use. %s is kept.", output.name, keys["model_dir"].name)
+        return {"model_folder": output.name, "continued": keys["model_dir"].name, **self.stats()}
+
+    def _train(self, keys: Mapping[str, Any]) -> None:
+        config = BUNDLES / self.task.bundle / "configs/train.json"
+        flags = (f"--{key}={value}" for key, value in {"config_file": config, **keys}.items())
+        command, last = [sys.executable, "-u", "-m", "monai.bundle", "run", *flags], ""
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+            for last in filter(None, map(str.strip, process.stdout or ())):
+                log.info("%s", last)
+        if process.returncode:
+            raise InputError(f"Training failed, and the models are as they were. {last}")

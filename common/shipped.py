@@ -1,0 +1,12 @@
+"""Where the bundles are: inside the package in a wheel, and beside it in a clone."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+BUNDLES = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parent / "bundles"
+CARDIAC, GENERATOR, BREAST = NAMES = (
+    "cardiac-segmentation-incremental",
+    "style-replay-generator",
+    "breast-density-domain-expansion",
+)
+STARTER = BUNDLES / CARDIAC / "models"
