@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
 PEERS := .venv-peers
+LABEL := .venv-label
+STUDIES ?= runs/studies
+WORKSPACE ?= runs/label
+PORT ?= 8000
 
-.PHONY: install test lint demo demo-breast gpu-check bench results
+.PHONY: install test lint demo demo-breast gpu-check release test-release label-server test-label bench results
 
 install: .venv/.installed
 
@@ -33,12 +37,32 @@ demo-breast: install
 gpu-check: install
 	$(BIN)/python -m scripts.gpu_check
 
+release: install
+	$(BIN)/python -m scripts.release dist
+
+test-release: install
+	$(BIN)/python -m pytest -m new_environments
+
+$(LABEL)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(LABEL)
+	$(LABEL)/bin/python -m pip install --quiet --no-warn-conflicts --constraint constraints.txt --editable '.[label]'
+	$(LABEL)/bin/python -m pip install --quiet --no-deps monailabel==0.8.5 pydicom-seg==0.4.1
+	touch $@
+
+label-server: $(LABEL)/.installed
+	$(LABEL)/bin/python -m common.label_app --studies "$(STUDIES)" --workspace "$(WORKSPACE)" --port $(PORT) \
+		--site_name "$(SITE_NAME)" $(if $(CARDIAC_MODEL),--cardiac_model "$(CARDIAC_MODEL)") \
+		$(if $(BREAST_MODEL),--breast_model "$(BREAST_MODEL)")
+
+test-label: install $(LABEL)/.installed
+	$(BIN)/python -m pytest -m label_server
+
 $(PEERS)/.installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-# About five hours on one core. PARTS names some of the benchmarks alone.
+# About ten hours on one core. PARTS names some of the benchmarks alone.
 bench: install $(PEERS)/.installed
 	$(BIN)/python -m benchmarks --data $(DATA) --work runs/bench --peers $(PEERS)/bin/python $(PARTS)
 	$(MAKE) results

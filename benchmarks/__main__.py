@@ -23,7 +23,14 @@ SPEED = [
     interfaces.memory,
     *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
 ]
-ACCURACY = [sequences.cardiac, sequences.generator, sequences.breast, sequences.breast_folds, breast_peers.same_grade]
+ACCURACY = [
+    sequences.cardiac,
+    sequences.starter,
+    sequences.generator,
+    sequences.breast,
+    sequences.breast_folds,
+    breast_peers.same_grade,
+]
 CLINICAL = [clinical.sunnybrook, clinical.acdc_function, clinical.undrawn_rv, clinical.batches]
 
 

@@ -34,6 +34,17 @@ def breast_folds(bench: Bench) -> dict[str, Any]:
     return brief(sharing_steps(bench, BREAST, "breast-short", "folds", RECIPES / "breast-short.yaml", **keys))
 
 
+def starter(bench: Bench) -> dict[str, Any]:
+    sites, unseen = STANDARD[CARDIAC]
+    scores = {
+        site.partition("/")[2]: run_bundle(
+            CARDIAC, "evaluate", dataset_dir=bench.data / site, output_dir=bench.work / "starter" / site
+        ).scores
+        for site in (*sites, unseen)
+    }
+    return {"sites": scores}
+
+
 def final_cardiac_model(bench: Bench, method: str, step: int = -1) -> Any:
     runs = _experiment(bench, CARDIAC, methods=[_CARDIAC_ARMS[method]])["runs"]
     run = next(run for run in runs if (run["method"], run["seed"]) == (method, 0))

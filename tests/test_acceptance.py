@@ -51,6 +51,15 @@ def accept(model, scores, output, **keys):
     return status, [site["verdict"] for site in result["sites"]], result
 
 
+def test_a_site_can_be_excused_from_reporting_but_not_from_its_scores(updates, tmp_path):
+    model, sent = updates["harmless"]
+    status, verdicts, result = accept(model, sent / "b-scores.json", tmp_path, excused=["SITE-1"])
+    assert (status, verdicts, result["excused"]) == (0, ["passed"], ["site-1"])
+    assert accept(*updates["damaged"], tmp_path, excused=["site-1", "<i>B"])[0] == 4
+    with pytest.raises(InputError, match="the lineage has no site C"):
+        accept(model, sent, tmp_path, excused="C")
+
+
 def test_a_harmless_update_passes_and_fills_the_matrix(updates, tmp_path):
     status, verdicts, result = accept(*updates["harmless"], tmp_path)
     assert (status, verdicts) == (0, ["passed", "passed"])

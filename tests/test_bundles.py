@@ -73,7 +73,7 @@ def test_each_preset_builds_its_trainer(bundle, preset):
 
 
 def test_monai_loads_a_trained_folder_with_its_own_architecture(segmenter, tmp_path):
-    shutil.copytree(BUNDLES / CARDIAC, tmp_path / CARDIAC)
+    shutil.copytree(BUNDLES / CARDIAC, tmp_path / CARDIAC, ignore=shutil.ignore_patterns("models"))
     shutil.copytree(segmenter, tmp_path / CARDIAC / "models")
     network = monai.bundle.load(CARDIAC, bundle_dir=tmp_path, workflow_type="inference", device="cpu")
     assert same_tensors(network.state_dict(), tensors(segmenter))

@@ -87,11 +87,12 @@ def test_the_interval_over_seeds_is_students():
 
 
 def test_the_references_and_the_reversed_order(breast_sites, tmp_path):
-    methods = ["joint", "first_site_only", {"method": "finetune", "reverse": True}]
-    joint, frozen, backwards = experiment(BREAST, tmp_path, breast_sites[:2], methods=methods)["runs"]
+    methods = ["joint", "first_site_only", {"method": "finetune", "reverse": True}, "joint_once"]
+    joint, frozen, backwards, once = experiment(BREAST, tmp_path, breast_sites[:2], methods=methods)["runs"]
     (pooled,) = lineage(tmp_path / joint["training"][1]["model"])["steps"]
     assert pooled["counts"]["train"]["patients"] == 32
     assert frozen["scores"][1] == frozen["scores"][0] == joint["scores"][0]
+    assert once["scores"] == [joint["scores"][1]] * 2
     assert backwards["sites"] == ["pale", "crisp"]
     with pytest.raises(InputError, match="'joint' is unknown"):
         train(BREAST, breast_sites[0], tmp_path / "alone", method="joint")

@@ -13,6 +13,7 @@ from common.losses.partial_labels import merge_undrawn
 from common.methods.distillation import Distillation
 from common.methods.dropout import Dropout
 from common.methods.ewc import ElasticWeightConsolidation, empirical_fisher
+from common.methods.guarded_distillation import GuardedDistillation
 from common.methods.reader_offset import fitted_slope
 from common.methods.style_replay import StyleReplay
 from common.methods.synaptic_intelligence import SynapticIntelligence
@@ -83,6 +84,19 @@ def test_synaptic_importance_on_a_parabola_is_half_its_curvature():
         optimizer.step()
         method.after_update()
     torch.testing.assert_close(method.site_importance(step)["weight"], curvature / 2, rtol=0.02, atol=0)
+
+
+def test_guarded_distillation_pulls_only_on_slices_that_the_parent_gets_roughly_right():
+    drawn = [[0, 1, 1, 2], [0, 1, 1, 2], [0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 0, 0]]
+    # Nearly right; wrong; rightly empty; a false heart; an RV that nobody drew; and a replayed image.
+    found = [[0, 1, 2, 2], [3, 3, 0, 2], [0, 0, 0, 0], [0, 1, 0, 0], [1, 3, 3, 3], [2, 2, 2, 2]]
+    taught = 5.0 * nn.functional.one_hot(torch.tensor(found), 4).mT[:, :, None]
+    undrawn_rv = torch.tensor([[True] * 4] * 4 + [[True, True, True, False]])
+    method = GuardedDistillation()
+    method.prepare(SimpleNamespace(parent=True, network=nn.Identity(), hardware=Hardware("cpu", "fp32")))
+    method.extra_batches(Batch(taught[:5], torch.tensor(drawn)[:, None, None], drawn=undrawn_rv))
+    method.extra_loss(taught, logits := torch.zeros_like(taught, requires_grad=True)).backward()
+    assert logits.grad.flatten(1).any(1).tolist() == [True, False, True, False, True, True]
 
 
 def test_distillation_is_the_kl_divergence_from_the_parent():

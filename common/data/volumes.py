@@ -1,5 +1,6 @@
 """Short-axis volumes: reading them in one axis order, and writing results back on their own grid."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -93,7 +94,7 @@ class Volume:
         """(frames, slices, rows, columns) as float32. What is not a number takes the least finite value."""
         if frame is not None and not 0 <= frame < self.frame_count:
             raise InputError(f"{self.path} has no frame {frame}: it has {self.frame_count}, counted from 0.")
-        with reading(self.path, "a volume"):
+        with nullcontext() if isinstance(self.nifti.dataobj, np.ndarray) else reading(self.path, "a volume"):
             stored = np.asarray(self.nifti.dataobj).reshape(*self.shape, -1)
             chosen = stored if frame is None else stored[..., [frame]]
             array = np.array(chosen.transpose(3, *self.axes), dtype=np.float32, order="C")

@@ -14,13 +14,7 @@ from ..errors import InputError
 from ..shipped import STARTER
 from .app import shelves
 
-# MONAI Label looks for a class that is defined in its app folder's main.py.
-_MAIN = f"""from {__package__}.app import ContinualApp, MONAILabelApp
-
-
-class App(ContinualApp, MONAILabelApp):
-    pass
-"""
+_MAIN = f"from {__package__}.app import ContinualApp\n"  # MONAI Label looks for the class in main.py
 
 
 def _arguments() -> argparse.Namespace:

@@ -1,0 +1,89 @@
+"""The release in new environments outside the checkout. All but the git install use only a folder of wheels."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from zipfile import ZipFile
+
+import pytest
+
+from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+from scripts.release import release
+
+from .helpers import SCHEDULES, SHARED, SMALL, lineage, rows
+
+pytestmark = pytest.mark.new_environments
+
+PINS = ["--constraint", BUNDLES.parent / "constraints.txt"]
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    release(folder := tmp_path_factory.mktemp("wheels"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "--quiet", *PINS, "--wheel-dir", folder, *folder.glob("*.whl")],
+        check=True,
+    )
+    return folder
+
+
+@pytest.fixture
+def environment(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"HF_HUB_OFFLINE": "1"}
+
+    def call(program, *arguments):
+        subprocess.run([tmp_path / "venv/bin" / program, *map(str, arguments)], cwd=tmp_path, env=variables, check=True)
+
+    yield call
+    shutil.rmtree(tmp_path / "venv")
+
+
+def install_offline(call, wheels, *requirements):
+    call("pip", "--isolated", "install", "--quiet", "--no-compile", "--no-index", "--find-links", wheels, *requirements)
+
+
+def workflow(call, bundle, name, **keys):
+    flags = (f"--{key}={value}" for key, value in keys.items())
+    call("python", "-m", "monai.bundle", "run", f"--config_file=bundles/{bundle}/configs/{name}.json", *flags)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package(environment, wheels, heart_sites, tmp_path, source):
+    if source == "wheel":
+        install_offline(environment, wheels, "monai-continual-bundles")
+    else:
+        environment(
+            "pip", "install", "--quiet", "--no-compile", "--find-links", wheels, *PINS, f"git+{BUNDLES.parent.as_uri()}"
+        )
+    environment("continual-bundles", "copy", "bundles")
+    image = heart_sites[0] / "phantom00_ED.nii.gz"
+    workflow(environment, CARDIAC, "inference", dataset_dir=image, output_dir="masks")
+    environment(
+        "python", "-c", f"from common.api import Segmenter; Segmenter().segment({str(image)!r}).save('api.nii.gz')"
+    )
+    assert float(rows(tmp_path / "masks/measurements.csv")[0]["lv_edv_ml"]) > 40
+    assert (tmp_path / "api.nii.gz").read_bytes() == (tmp_path / "masks/phantom00_ED_seg.nii.gz").read_bytes()
+
+
+@pytest.mark.parametrize("bundle", [CARDIAC, GENERATOR, BREAST])
+def test_a_zip_with_only_the_packages_that_it_lists(environment, wheels, heart_sites, breast_sites, tmp_path, bundle):
+    (path,) = wheels.glob(f"{bundle}_v*.zip")
+    with ZipFile(path) as archive:
+        metadata = json.loads(archive.read(f"{bundle}/configs/metadata.json"))
+    core = {"monai": "monai", "torch": "pytorch", "numpy": "numpy"}
+    listed = {name: metadata[f"{key}_version"] for name, key in core.items()} | metadata["required_packages_version"]
+    install_offline(environment, wheels, *(f"{name}=={version}" for name, version in listed.items()))
+    environment(
+        "python", "-m", "monai.bundle", "download", "--name", bundle, "--url", path.as_uri(), "--bundle_dir", "bundles"
+    )
+    site = (breast_sites if bundle == BREAST else heart_sites)[0]
+    small = {**SMALL[bundle], **SCHEDULES[bundle]}
+    workflow(environment, bundle, "train", dataset_dir=site, from_scratch=True, output_dir="first", **small)
+    workflow(environment, bundle, "inference", dataset_dir=site, model_dir="first", output_dir="results")
+    assert lineage(tmp_path / "first/models")["steps"] and list((tmp_path / "results").glob("[!.]*"))
+    if bundle == CARDIAC and SHARED.is_dir():
+        workflow(environment, bundle, "evaluate", dataset_dir=SHARED / "cardiac/acdc", output_dir="acdc")
+        assert json.loads((tmp_path / "acdc/scores.json").read_text())["dice"] >= 0.89
