@@ -1,16 +1,18 @@
 """Makes docs/results.md from the result files."""
 
 import json
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from common.reports import figures
-from common.reports.experiment import mean_text, metric_text
-from common.reports.export import svg
+from common.reports.export import markdown, svg
 
+from . import tables
 from .measuring import RESULTS
+from .plots import PLOTS
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/results.md"
@@ -21,23 +23,24 @@ def _found(device: str) -> dict[str, Any]:
 
 
 def text() -> str:
-    templates = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
-    helpers = {"mean_text": mean_text, "metric_text": metric_text}
-    return templates.get_template("results.md.jinja").render(**_found("cpu"), gpu=_found("cuda"), **helpers)
+    templates = Environment(loader=FileSystemLoader(HERE / "templates"), undefined=StrictUndefined, trim_blocks=True)
+    found, names = _found("cpu"), ("finals", "matrices", "against", "whitening", "sweep", "targets")
+    templates.globals |= {name: getattr(tables, name) for name in names} | {"claims": partial(tables.claims, found)}
+    page = templates.get_template("results.md.jinja").render(**found, gpu=_found("cuda"))
+    return re.sub(r"\n{3,}", "\n\n", page).rstrip() + "\n"
 
 
-def curve() -> bytes:
-    points, titles = (
-        _found("cpu")["time_to_accuracy"],
-        {"ours": "ours", "stock_monai": "stock MONAI", "nnunet": "nnU-Net 2d"},
-    )
-    lines = {
-        title: ([p["seconds"] / 60 for p in points[side]], [100 * p["dice"] for p in points[side]])
-        for side, title in titles.items()
-    }
-    return svg(figures.curves(lines, "minutes", "Dice (%)"))
+def starter_table() -> str:
+    """For the cardiac bundle's card."""
+    sites, columns = _found("cpu")["starter"]["sites"], ("dice", "dice_lv", "dice_myo", "dice_rv")
+    rows = [
+        [site, scores["patients"], *(f"{100 * scores[column]:.1f}" for column in columns), f"{scores['hd95_mm']:.1f}"]
+        for site, scores in sorted(sites.items())
+    ]
+    return markdown([["Site", "Patients", "Mean", "LV cavity", "Myocardium", "RV cavity", "HD95 (mm)"], *rows])
 
 
 if __name__ == "__main__":
     PAGE.write_text(text(), encoding="utf-8")
-    PAGE.with_name("time-to-accuracy.svg").write_bytes(curve())
+    for name, plot in PLOTS.items():
+        PAGE.with_name(name).write_bytes(svg(plot(_found("cpu"))))

@@ -8,7 +8,7 @@ import yaml
 from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
 
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
-from .measuring import DEVICE, RESULTS, Bench, command
+from .measuring import DEVICE, RESULTS, Bench, command, rows
 
 
 def _run(bench: Bench, bundle: str, name: str, preset: str, plain: bool = True, **keys: Any) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def li_strengths(bench: Bench) -> dict[str, Any]:
 
 def li_single(bench: Bench) -> dict[str, Any]:
     # Of these sites only ACDC lets its images be shown.
-    shown = {"figures#0#sites": ["acdc"], "figures#1#sites": ["acdc"]}
+    shown: dict[str, Any] = {"figures#0#sites": ["acdc"], "figures#1#sites": ["acdc"]}
     results = _run(bench, CARDIAC, "single", "methods", methods=_baselines(), **standard_sites(bench, CARDIAC), **shown)
     _keep_figures(bench, "cardiac-short-plain/single", "masks", "replay")
     return results
@@ -70,7 +70,7 @@ def li_layers(bench: Bench) -> dict[str, Any]:
 def gupta_arms(bench: Bench) -> dict[str, Any]:
     results = _run(bench, BREAST, "arms", "arms", **_two_sites(bench, BREAST))
     _keep_figures(bench, "breast-short-plain/arms", "intensities", "activations", "features")
-    return results
+    return {**results, "activations": rows(bench.work / "breast-short-plain/arms/tables/activations.csv")}
 
 
 def gupta_lambda(bench: Bench) -> dict[str, Any]:

@@ -15,14 +15,28 @@ def _copy(folder: Path) -> None:
         print(shutil.copytree(BUNDLES / name, folder / name))
 
 
+def _phantoms(folder: Path) -> None:
+    from .data.cardiac_phantom import write_cardiac_sites  # the other commands need no libraries
+    from .data.mammogram_phantom import write_breast_sites
+
+    if folder.exists():
+        sys.exit(f"Error: {folder} already exists, and is never overwritten. Choose another folder.")
+    print(*write_cardiac_sites(folder / "cardiac"), *write_breast_sites(folder / "breast"), sep="\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("continual-bundles", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("where", help="print the folder that holds them")
-    commands.add_parser("copy", help="copy them into a folder").add_argument("folder", type=Path)
+    for name, action, meaning in (
+        ("copy", _copy, "copy them into a folder"),
+        ("phantoms", _phantoms, "write synthetic sites to try them on"),
+    ):
+        (command := commands.add_parser(name, help=meaning)).add_argument("folder", type=Path)
+        command.set_defaults(action=action)
     arguments = parser.parse_args()
     try:
-        _copy(arguments.folder.expanduser()) if arguments.command == "copy" else print(BUNDLES)
+        print(BUNDLES) if arguments.command == "where" else arguments.action(arguments.folder.expanduser())
     except OSError as error:
         sys.exit(f"Error: {error}")
 

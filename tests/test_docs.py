@@ -3,6 +3,9 @@
 import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import fire
@@ -13,10 +16,23 @@ import yaml
 from benchmarks import page as results_page
 from common.experiment.plan import arms_of
 
-from .helpers import BREAST, BUNDLES, CARDIAC, GENERATOR, SCHEDULES, SMALL, lineage, rows, same_tensors, tensors
+from .helpers import (
+    BREAST,
+    BUNDLES,
+    CARDIAC,
+    FORMAT_1,
+    GENERATOR,
+    SCHEDULES,
+    SMALL,
+    lineage,
+    rows,
+    same_tensors,
+    tensors,
+    voxels,
+)
 
 ROOT = BUNDLES.parent
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *BUNDLES.glob("*/docs/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *BUNDLES.glob("*/docs/README.md")]
 
 
 def blocks(page, language):
@@ -39,8 +55,11 @@ def follow(heart_sites, breast_sites, tmp_path, monkeypatch):
         script = "".join(blocks(page, "sh")).replace("\\\n", "")
         for name, value in re.findall(r"^(\w+)=(.*)$", script, re.MULTILINE):
             script = script.replace(f"${name}", value)
+        script = script.replace("$PWD", str(tmp_path))
+        for line in re.findall(r"^continual-bundles (.*)$", script, re.MULTILINE):
+            subprocess.run([Path(sys.executable).with_name("continual-bundles"), *shlex.split(line)], check=True)
         for line in re.findall(r"^python -m monai\.bundle (.*)$", script, re.MULTILINE):
-            bundle = next(name for name in (CARDIAC, GENERATOR, BREAST) if name in line)
+            bundle = next((name for name in (GENERATOR, BREAST) if name in line), CARDIAC)
             small = {
                 **(SCHEDULES[bundle] if re.search("(train|experiment).json", line) else {}),
                 **(SMALL[bundle] if "from_scratch" in line else {}),
@@ -65,6 +84,34 @@ def test_three_hospitals(follow):
     final = lineage(Path("runs/c/models"))
     assert [step["site"] for step in final["steps"]] == ["A", "B", "C"]
     assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 7
+
+
+def test_the_tutorial(follow):
+    follow(ROOT / "docs/tutorial.md")
+    scores = json.loads(Path("runs/tutorial/check/scores.json").read_text())
+    assert scores["baseline"]["model"] == lineage(Path("runs/tutorial/update/models"))["steps"][1]["parent"]
+    assert scores["baseline"]["dice"] > 0.5 and len(rows("runs/tutorial/masks/measurements.csv")) == 16
+
+
+def test_publishing(follow):
+    shutil.copytree(FORMAT_1 / "cardiac", "runs/a/models")
+    follow(ROOT / "docs/install.md")
+    assert lineage(Path("downloads/heart-north/models")) == lineage(FORMAT_1 / "cardiac")
+
+
+def test_pipelines(follow, heart_sites, breast_sites):
+    left, right = (breast_sites[0] / row["image"] for row in rows(breast_sites[0] / "cases.csv")[:2])
+    hearts = {f"heart_{phase}.nii.gz": heart_sites[0] / f"phantom00_{phase}.nii.gz" for phase in ("ED", "ES")}
+    for name, target in {**hearts, "left.png": left, "right.png": right, "density-model": FORMAT_1 / "breast"}.items():
+        Path(name).symlink_to(target)
+    exec(*blocks(page := ROOT / "docs/pipelines.md", "python"), names := {})
+    assert (names["labels"] == voxels("heart_ED_seg.nii.gz")).all() and names["grade"].images == 2
+    follow(page)
+    assert Path("runs/onnx/model.onnx").is_file()
+
+
+def test_the_starters_card_has_its_measured_scores():
+    assert results_page.starter_table() in (BUNDLES / CARDIAC / "docs/README.md").read_text()
 
 
 def test_the_readme(follow):
@@ -117,5 +164,7 @@ def test_the_python_example():
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page} links to {target}"
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+            assert target.startswith("https:") or (page.parent / target).exists(), f"{page} links to {target}"
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)$", (page.parent / target).read_text().lower())
+                assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (page, anchor)

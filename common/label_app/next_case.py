@@ -31,7 +31,8 @@ class MostUncertain(Strategy):
         self._offered: dict[str, float] = {}
 
     def __call__(self, request: Mapping[str, Any], datastore: CheckedDatastore) -> dict[str, Any] | None:
-        folder, scores = self.shelf.path(request.get("model_folder")), {}
+        folder = self.shelf.path(request.get("model_folder"))
+        scores: dict[str, float] = {}
         waiting, deadline = datastore.images_of(self.task, labelled=False), time.monotonic() + _SCORING_SECONDS
         for image in waiting:
             key = folder, (path := datastore.path(image)), path.stat().st_mtime_ns

@@ -25,7 +25,8 @@ _NOT_PACKED = ("bundles", "label_app", "__main__.py")
 # MONAI adds a bundle's folder to sys.path only after `initialize`, and tells a config nothing of where it lies.
 _FIND_PACKAGE = (
     "$__import__('site').addsitedir(next(str(frame[0].f_locals['self'].config_root_path.resolve().parent) "
-    "for frame in __import__('inspect').stack(0) if hasattr(frame[0].f_locals.get('self'), 'config_root_path')))"
+    "for frame in __import__('inspect').stack(0) "
+    "if 'config_root_path' in getattr(frame[0].f_locals.get('self'), '__dict__', ())))"
 )
 
 
