@@ -10,6 +10,9 @@ from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
 from .measuring import DEVICE, RESULTS, Bench, command, rows
 
+# With two sites, nothing ever replays the second one.
+_NO_LAST_STYLE: dict[str, Any] = {"generator_epochs": "$@max_epochs if @from_scratch else 1"}
+
 
 def _run(bench: Bench, bundle: str, name: str, preset: str, plain: bool = True, **keys: Any) -> dict[str, Any]:
     short = f"{bundle.partition('-')[0]}-short"
@@ -51,7 +54,7 @@ def li_single(bench: Bench) -> dict[str, Any]:
 def li_augmented(bench: Bench) -> dict[str, Any]:
     methods = [method for method in _baselines() if method != "individual"]
     keys = {**_two_sites(bench, CARDIAC), "methods": methods, "figures": []}
-    return _run(bench, CARDIAC, "augmented", "methods", plain=False, **keys)
+    return _run(bench, CARDIAC, "augmented", "methods", plain=False, **_NO_LAST_STYLE, **keys)
 
 
 def li_compound(bench: Bench) -> dict[str, Any]:
@@ -60,11 +63,11 @@ def li_compound(bench: Bench) -> dict[str, Any]:
 
 
 def li_clusters(bench: Bench) -> dict[str, Any]:
-    return _run(bench, CARDIAC, "clusters", "clusters", **_two_sites(bench, CARDIAC))
+    return _run(bench, CARDIAC, "clusters", "clusters", **_NO_LAST_STYLE, **_two_sites(bench, CARDIAC))
 
 
 def li_layers(bench: Bench) -> dict[str, Any]:
-    return _run(bench, CARDIAC, "layers", "layers", **_two_sites(bench, CARDIAC))
+    return _run(bench, CARDIAC, "layers", "layers", **_NO_LAST_STYLE, **_two_sites(bench, CARDIAC))
 
 
 def gupta_arms(bench: Bench) -> dict[str, Any]:
@@ -83,7 +86,9 @@ def gupta_supplement(bench: Bench) -> dict[str, Any]:
 
 def gupta_digits(bench: Bench) -> dict[str, Any]:
     keys: dict[str, Any] = {"first_epochs": 4, "update_epochs": 2, "val_interval": 4, "checkpoint_seconds": 600}
-    return brief(sharing_steps(bench, BREAST, "digits", "arms", "experiments/digits.yaml", **keys))
+    preset = (BUNDLES / BREAST / "configs/experiments/digits.yaml").read_text()
+    (shallow := bench.work / "digits.yaml").write_text(preset.replace("depth: 50", "depth: 18"))
+    return brief(sharing_steps(bench, BREAST, "digits", "arms", shallow, **keys))
 
 
 def paper_presets(bench: Bench) -> dict[str, Any]:
