@@ -10,7 +10,7 @@ import torch
 from common.data.atomic import write_bytes
 from common.training.hardware import Hardware
 
-from . import breast_peers, cardiac_peers, clinical, gpu, interfaces, papers, sequences, steps
+from . import breast_peers, cardiac_peers, clinical, gpu, interfaces, papers, pipelines, sequences, steps
 from .measuring import DEVICE, RESULTS, Bench, cores
 
 SPEED = [
@@ -21,6 +21,7 @@ SPEED = [
     steps.steps,
     interfaces.interfaces,
     interfaces.memory,
+    pipelines.pipelines,
     *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
 ]
 ACCURACY = [

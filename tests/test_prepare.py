@@ -84,7 +84,7 @@ def test_polygon_files_find_their_study_and_a_slice_without_epicardium_teaches_n
 def test_drafts_must_be_corrected_before_they_count_and_are_never_overwritten(segmenter, tmp_path):
     source, site = export(tmp_path / "in", series(IMAGES)), tmp_path / "site"
     with pytest.raises(InputError, match="draft masks need a model"):
-        prepared(source, site)
+        prepared(source, site, model_dir=tmp_path / "nowhere")
     with pytest.raises(InputError, match=r"row 2.*uncorrected draft"):
         prepared(source, site, model_dir=segmenter)
     table = rows(site / "cases.csv")

@@ -76,7 +76,7 @@ class Runner:
             elif arm.method in (JOINT, INDIVIDUAL):
                 steps.append(self._first(arm, pooled(columns[:number]) if arm.method == JOINT else column))
             else:
-                watched = {"train::handlers::1::first_site": columns[0].dataset_dir} if self.watch_first_site else {}
+                watched = {"first_site": columns[0].dataset_dir} if self.watch_first_site else {}
                 steps.append(self._train(column, steps[-1].model_dir, [arm.method], {**arm.keys, **watched}))
         return steps
 
@@ -96,13 +96,13 @@ class Runner:
         if active or not storing:  # a method that acts during training cannot borrow another arm's
             return self._train(column, None, storing, keys)
         plain = self._train(column, None, [], keys)
-        stored = self._train(column, None, storing, {**keys, "run::0::same_as": plain.model_dir.parent})
+        stored = self._train(column, None, storing, {**keys, "same_as": plain.model_dir.parent})
         return replace(stored, seconds=plain.seconds + stored.seconds)
 
     def _train(self, column: Column, parent: Path | None, parts: Sequence[str], own: Mapping[str, Any]) -> Trained:
         method = "+".join(parts) or "finetune"
         keys = {key.replace("#", "::"): value for key, value in {**self.train_overrides, **own}.items()}
-        identity = [column.name, parent and parent.parent.name, method, {**own, "run::0::same_as": None}]
+        identity = [column.name, parent and parent.parent.name, method, {**own, "same_as": None}]
         folder = self.output / "steps" / f"seed-{self.seed}" / (f"fold-{self.fold[0]}" if self.fold else "")
         folder /= f"{safe_name(column.name)[:40]}-{safe_name(method)[:40]}-{digest_of(identity)[:8]}"
         with self._locked(folder):

@@ -9,6 +9,7 @@ from typing import Any
 from monailabel.interfaces.tasks.strategy import Strategy
 
 from ..errors import InputError
+from ..state.folder import ModelFolder
 from .datastore import CheckedDatastore
 from .shelf import Shelf
 from .tasks import Task
@@ -32,6 +33,7 @@ class MostUncertain(Strategy):
 
     def __call__(self, request: Mapping[str, Any], datastore: CheckedDatastore) -> dict[str, Any] | None:
         folder = self.shelf.path(request.get("model_folder"))
+        ModelFolder(folder)  # a damaged model is an error, where a damaged image is only passed over
         scores: dict[str, float] = {}
         waiting, deadline = datastore.images_of(self.task, labelled=False), time.monotonic() + _SCORING_SECONDS
         for image in waiting:
@@ -50,7 +52,5 @@ class MostUncertain(Strategy):
         try:
             return self.task.uncertainty(folder, image)
         except InputError as error:
-            if str(folder) in str(error):  # the model is at fault, not the image
-                raise
             log.warning("Passed over: %s", error)
             return None
