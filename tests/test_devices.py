@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from common.methods.contrast_replay import ContrastReplay
 from common.methods.reader_offset import ReaderOffset
 from common.methods.whitening import FeatureWhitening
 from common.training.engine import SeededTrainer
@@ -53,6 +54,7 @@ def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, mo
     monkeypatch.setattr(SeededTrainer, "fit", one_step)
     monkeypatch.setattr("common.workflows.train._validate", lambda *arguments: None)
     monkeypatch.setattr(ReaderOffset, "_slope", lambda *arguments: 1.0)
+    monkeypatch.setattr(ContrastReplay, "_familiar", lambda *arguments: torch.rand(8, 3))
     monkeypatch.setattr(FeatureWhitening, "_marked", lambda self, step, layer, variance: torch.ones_like(variance))
     keys = {"method": method, "optimizer#fused": False} if method else {"generator_optimizer#fused": False}
     with pytest.raises(Stepped):
