@@ -8,7 +8,7 @@ from common.data.batch import Batch
 from common.methods.contrast_replay import ContrastReplay, in_contrast
 from common.training.hardware import Hardware
 
-LABEL = torch.arange(4).repeat_interleave(16).expand(2, 1, 8, 64)
+LABEL = torch.arange(4).repeat_interleave(16).expand(32, 1, 8, 64)
 
 
 class ByGreyLevel(nn.Module):
@@ -17,7 +17,7 @@ class ByGreyLevel(nn.Module):
     def forward(self, image):
         found = torch.bucketize(image[:, 0], torch.tensor([0.25, 0.6]))
         found = torch.tensor([0, 2, 1])[found]
-        return nn.functional.one_hot(found + 2 * (found == 1) * (LABEL[:, 0] == 3), 4).permute(0, 3, 1, 2)
+        return nn.functional.one_hot(found + 2 * (found == 1) * (LABEL[0] == 3), 4).permute(0, 3, 1, 2)
 
 
 def replayed_at(levels):
@@ -32,7 +32,7 @@ def replayed_at(levels):
 
 def test_each_structure_takes_its_level_and_keeps_its_texture():
     texture = torch.tensor([0.02, -0.02]).repeat(4)[:, None]
-    changed = in_contrast(Batch(0.5 + texture.expand(2, 1, 8, 64), LABEL), torch.tensor([[0.5, 0.9, 0.1]]))
+    changed = in_contrast(Batch(0.5 + texture.expand(32, 1, 8, 64), LABEL), torch.tensor([[0.5, 0.9, 0.1]]))
     assert changed[0, 0, 0, 8::16].tolist() == pytest.approx([0.26, 0.92, 0.12, 0.92])
 
 
