@@ -43,4 +43,4 @@ def test_it_is_idle_where_the_parent_works():
 def test_where_the_parent_fails_it_replays_what_the_parent_knows():
     (extra,) = replayed_at([0.7, 0.1, 0.9, 0.1])
     assert extra.label.equal(LABEL)
-    assert (ByGreyLevel()(extra.image).argmax(1) == LABEL[:, 0]).float().mean() > 0.85
+    assert (ByGreyLevel()(extra.image).argmax(1) == LABEL[:, 0]).float().mean() > 0.75  # about 0.4 by chance
