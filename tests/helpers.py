@@ -55,10 +55,10 @@ def config(bundle, name):
     return str(BUNDLES / bundle / "configs" / name)
 
 
-def run(bundle, workflow, *presets, **keys):
+def run(bundle, workflow, preset=None, **keys):
     keys = {key: str(value) if isinstance(value, Path) else value for key, value in keys.items()}
     with plain_errors():
-        return run_bundle(bundle, workflow, *presets, **keys)
+        return run_bundle(bundle, workflow, *([preset] if preset else []), **keys)
 
 
 def train(bundle, site, output, model=None, **keys):

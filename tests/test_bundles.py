@@ -99,10 +99,13 @@ def test_the_command_line_keeps_names_as_typed_and_ends_with_one_clear_line(hear
         "1_0",
         "--from_scratch",
         "true",
+        "--averaging_share",
+        "None",
         *small,
     ]
     assert command(tmp_path, CARDIAC, "train", *flags)[0] == 0
     assert lineage(tmp_path / "run#1/models")["steps"][0]["site"] == "1_0"
+    assert "averaging_share" not in lineage(tmp_path / "run#1/models")["steps"][0]["recipe"]
 
     (tmp_path / "2024_01/phantom03_ED.nii.gz").write_text("not an image")
     flags = ["--dataset_dir", "2024_01", "--model_dir", "run#1/models", "--output_dir", "masks"]

@@ -62,7 +62,7 @@ def test_a_strong_penalty_holds_the_weights_near_the_parents(update):
 
 
 def test_averaging_ends_halfway_to_fine_tuning(update):
-    (before, tuned), (_, averaged) = update("finetune"), update("weight_averaging", averaging_share=None)
+    (before, tuned), (_, averaged) = update("finetune"), update("weight_averaging", averaging_share="null")
     for name in (name for name in before if before[name].is_floating_point()):
         torch.testing.assert_close(averaged[name], (before[name] + tuned[name]) / 2)
 

@@ -15,15 +15,26 @@ def is_active() -> bool:
     return Path(sys.argv[0]).parts[-3:] == ("monai", "bundle", "__main__.py")
 
 
+def _typed() -> dict[str, str]:
+    flags = [
+        (*flag.partition("="), following) for flag, following in pairwise([*sys.argv, ""]) if flag.startswith("--")
+    ]
+    return {
+        name[2:].replace("-", "_"): attached if equals else following for name, equals, attached, following in flags
+    }
+
+
 def as_typed(key: str, value: object) -> str | Path:
     """`value` as the user typed it, before Fire read 2024_01 as a number or cut it short at a #."""
-    text = str(value)
-    for flag, following in pairwise([*sys.argv, ""]) if is_active() else ():
-        name, equals, attached = flag.partition("=")
-        typed = attached if equals else following
-        if name.replace("-", "_") == f"__{key}" and not typed.startswith(("'", '"')):
-            text = typed if str(DefaultParseValue(typed)).replace("#", "::") == text else text
+    text, typed = str(value), _typed().get(key) if is_active() else None
+    if typed and not typed.startswith(("'", '"')) and str(DefaultParseValue(typed)).replace("#", "::") == text:
+        text = typed
     return Path(text) if "#" in text else text  # MONAI rewrites # in any string
+
+
+def set_to_none() -> list[str]:
+    """The keys that the user typed with the value None, which MONAI drops."""
+    return [key for key, typed in _typed().items() if typed == "None"]
 
 
 def end_with_one_line(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

@@ -77,7 +77,7 @@ def start(model: str, workflow: str) -> None:
         model: what this bundle trains: `segmenter`, `generator` or `classifier`.
         workflow: the config file's name.
     """
-    if command_line.is_active():
+    if outermost := command_line.is_active() and sys.excepthook is not command_line.end_with_one_line:
         sys.excepthook = command_line.end_with_one_line
         gc.freeze()  # or each full collection, and the exit, walks through all that MONAI has imported
     running = running_workflow()
@@ -90,6 +90,9 @@ def start(model: str, workflow: str) -> None:
     # A preset serves every workflow, so a key of any of them is known.
     configs = [*shipped.values(), shipped[workflow]]
     defaults = {key: value for config in configs for key, value in config.items()}
+    for key in command_line.set_to_none() if outermost else ():
+        if key in defaults and not isinstance(defaults[key], str):
+            parser[key] = None
     settings.refuse_unknown_keys(parser.get(), defaults)
     parser.update(settings.cleaned(parser.get(), defaults))
     if "network_def" not in shipped[workflow]:
