@@ -1,6 +1,8 @@
 """Replay for a site that looks so unlike the earlier ones that the parent model fails there."""
 
 import logging
+from dataclasses import replace
+from itertools import chain
 
 import torch
 from monai.networks import eval_mode
@@ -33,6 +35,14 @@ def in_contrast(batch: Batch, contrasts: Tensor) -> Tensor:
     return (shares * versions).sum(1, keepdim=True).clamp(0, 1)
 
 
+def _dice(step: NetworkStep, slices: Batch) -> float:
+    """Over all the slices and their drawn structures together."""
+    with eval_mode(step.network), step.hardware.autocast():
+        logits = torch.cat([step.network(part).float() for part in slices.image.split(_PROBES)])
+    found, label = merge_undrawn(logits, slices.drawn).max(1).indices, slices.label[:, 0]
+    return 2 * int(((found == label) & (label > 0)).sum()) / max(1, int((found > 0).sum() + (label > 0).sum()))
+
+
 class ContrastReplay(Method):
     """Distillation keeps nothing where the parent sees no heart. So this finds grey levels at which it does see
     them, and also trains on the site's slices in those. It needs no stored state, and is idle at an ordinary site.
@@ -53,29 +63,27 @@ class ContrastReplay(Method):
             self._contrasts = None if found is None else found.to(step.hardware.device)
 
     def _familiar(self, step: NetworkStep) -> Tensor | None:
-        batches = list(step.batches.plain(_SLICES * ranks.count()))
-
-        def dice(batches: list[Batch]) -> float:
-            with eval_mode(step.network), step.hardware.autocast():
-                found = torch.cat(
-                    [merge_undrawn(step.network(b.image).float(), b.drawn).max(1).indices for b in batches]
-                )
-            label = torch.cat([batch.label[:, 0] for batch in batches])
-            return 2 * int(((found == label) & (label > 0)).sum()) / max(1, int((found > 0).sum() + (label > 0).sum()))
-
-        if not batches or (own := dice(batches)) >= self.least_dice:
+        own = [batch.to(torch.device("cpu")) for batch in step.batches.plain(_SLICES)]
+        batches = list(chain(*ranks.gathered(own)))
+        drawn = None if batches[0].drawn is None else torch.cat([b.drawn for b in batches if b.drawn is not None])
+        slices = Batch(torch.cat([b.image for b in batches]), torch.cat([b.label for b in batches]), drawn=drawn)
+        slices = slices.to(step.hardware.device)
+        if (dice := _dice(step, slices)) >= self.least_dice:
             return None
-        probes = max(batches, key=lambda batch: int((batch.label > 0).sum())).take(slice(_PROBES))
-        candidates = torch.rand(_CANDIDATES, 1, 3)
+        probes = slices.take(slices.label.flatten(1).any(1).nonzero()[:_PROBES, 0])
+        if not len(probes):
+            return None
+        candidates = torch.rand(_CANDIDATES, 1, 3, generator=torch.Generator().manual_seed(0))
         images = (in_contrast(probes, candidate.to(step.hardware.device)) for candidate in candidates)
-        best = torch.tensor([dice([Batch(image, probes.label, drawn=probes.drawn)]) for image in images]).topk(_KEPT)
-        step.findings["The parent's Dice on this site's slices"] = own
+        best = torch.tensor([_dice(step, replace(probes, image=image)) for image in images]).topk(_KEPT)
+        step.findings["The parent's Dice on this site's slices"] = dice
         step.findings["Its Dice in the contrasts that are replayed"] = float(best.values.mean())
-        log.warning("The parent fails at this site (Dice %.2f). Have the earlier sites check this update.", own)
+        log.warning("The parent fails at this site (Dice %.2f). Have the earlier sites check this update.", dice)
         return candidates[best.indices, 0]
 
     def extra_batches(self, batch: Batch) -> list[Batch]:
         if self._contrasts is None:
             return []
-        chosen = self._contrasts[torch.randint(_KEPT, (len(batch),), device=batch.image.device)]
-        return [Batch(in_contrast(batch, chosen), batch.label, drawn=batch.drawn)]
+        # The batch is shuffled already, so its slices take the contrasts in turn.
+        places = torch.arange(len(batch), device=batch.image.device) + ranks.rank() * len(batch)
+        return [replace(batch, image=in_contrast(batch, self._contrasts[places % _KEPT]))]
