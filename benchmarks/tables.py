@@ -71,7 +71,7 @@ def sweep(results: Results, score: str, key: str) -> str:
 
 def claims(found: Mapping[str, Results], paper: str, unit: str) -> str:
     rows = []
-    for claim in CLAIMS[paper]:
+    for claim in (claim for claim in CLAIMS[paper] if claim.part in found):
         rival, gain, p, verdict = claim.judged(found[claim.part])
         rows.append([claim.text, f"{gain:+.2f}: {claim.better} against {rival}", _p(p), verdict])
     return markdown([["Claim", unit, "p", "On our data"], *rows])

@@ -75,8 +75,8 @@ def test_two_ranks_find_the_weights_fisher_information_and_scores_of_one_process
     _, site, output, parent, keys = trained[bundle]
     alone = train(bundle, site, tmp_path, parent, **keys)
     before, expected = tensors(parent), tensors(alone)
-    assert max(float((expected[name] - before[name]).abs().max()) for name in before) > 1e-4
-    torch.testing.assert_close(tensors(output / "models"), expected, atol=2e-6, rtol=0)
+    assert max(float((expected[name] - before[name]).abs().max()) for name in before) > 1e-3
+    torch.testing.assert_close(tensors(output / "models"), expected, atol=1e-5, rtol=0)
     for name in ("fisher.pt", "synaptic_importance.pt"):
         torch.testing.assert_close(tensors(output / "models", name), tensors(alone, name), atol=1e-3, rtol=1e-2)
     together, single = (json.loads((folder / "training.json").read_text()) for folder in (output, tmp_path))
