@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from common.evaluation.agreement import wilcoxon_p
+from common.experiment.plan import REFERENCES
 from common.reports.experiment import metric_text, score_table
 from common.reports.export import markdown
 
@@ -77,7 +78,7 @@ def claims(found: Mapping[str, Results], paper: str, unit: str) -> str:
     return markdown([["Claim", unit, "p", "On our data"], *rows])
 
 
-def targets(cardiac: Results, breast: Results) -> Iterator[tuple[str, str, bool]]:
+def targets(cardiac: Results, baselines: Results, breast: Results) -> Iterator[tuple[str, str, bool]]:
     def means(results: Results, score: str, factor: int) -> dict[str, dict[str, Any]]:
         return {
             arm["method"]: {
@@ -94,6 +95,15 @@ def targets(cardiac: Results, breast: Results) -> Iterator[tuple[str, str, bool]
     joint = dice["joint_once"]["final_mean"]
     yield "Cardiac forgetting of 0.3 points or less", f"{lost:.2f}", lost <= 0.3
     yield "No more than `finetune` or `paper` forget", f"{lost:.2f} against {least:.2f}", lost <= least
+    short = {
+        name: arm["forgetting_points"] for name, arm in means(baselines, "dice", 100).items() if name not in REFERENCES
+    }
+    less = ", ".join(f"{name} {points:.2f}" for name, points in short.items() if points < short["default"])
+    yield (
+        "Nor than any baseline, in the short plain recipe with one seed",
+        f"{short['default']:.2f}; less: {less or 'none'}",
+        not less,
+    )
     yield "Final mean Dice at most 0.1 below joint training", f"{mean:.2f} against {joint:.2f}", mean >= joint - 0.1
     yield "Final mean Dice of 88 or more", f"{mean:.2f}", mean >= 88
     yield "Dice of 90 or more on acdc", f"{acdc:.2f}", acdc >= 90
