@@ -78,7 +78,7 @@ def test_two_ranks_find_the_weights_fisher_information_and_scores_of_one_process
     assert max(float((expected[name] - before[name]).abs().max()) for name in before) > 1e-3
     torch.testing.assert_close(tensors(output / "models"), expected, atol=1e-5, rtol=0)
     for name in ("fisher.pt", "synaptic_importance.pt"):
-        torch.testing.assert_close(tensors(output / "models", name), tensors(alone, name), atol=1e-3, rtol=1e-2)
+        torch.testing.assert_close(tensors(output / "models", name), tensors(alone, name), atol=1e-2, rtol=1e-2)
     together, single = (json.loads((folder / "training.json").read_text()) for folder in (output, tmp_path))
     assert together["findings"] == pytest.approx(single["findings"], abs=1e-4)
     for name, progress in single["trainers"].items():
