@@ -61,10 +61,19 @@ def trained(heart_sites, breast_sites, segmenter, classifier, tmp_path_factory):
     jobs = {}
     for bundle, (site, parent) in starts.items():
         more = {"table": folder / "more-val.csv"} if bundle == CARDIAC else {}
-        more["method"] = "default+frozen_statistics+ewc+si" if bundle == CARDIAC else "gentle+ewc+si"
+        more["method"] = (
+            "guarded_distillation+weight_averaging+frozen_statistics" if bundle == CARDIAC else "gentle"
+        ) + "+ewc+si"
         jobs[bundle] = (bundle, site, folder / bundle, parent, {**PLAIN, **more})
         for method in every_method(bundle):
             jobs[bundle, method] = (bundle, site, folder / f"{bundle}-{method}", parent, {"method": method})
+    jobs["contrast"] = (
+        CARDIAC,
+        heart_sites[1],
+        folder / "contrast",
+        segmenter,
+        {**PLAIN, "method": "default+frozen_statistics"},
+    )
     jobs[GENERATOR] = (GENERATOR, heart_sites[0], folder / GENERATOR, None, {})
     torchrun(__name__, json.dumps(list(jobs.values()), default=str))
     return jobs
@@ -75,14 +84,21 @@ def test_two_ranks_find_the_weights_fisher_information_and_scores_of_one_process
     _, site, output, parent, keys = trained[bundle]
     alone = train(bundle, site, tmp_path, parent, **keys)
     before, expected = tensors(parent), tensors(alone)
-    assert max(float((expected[name] - before[name]).abs().max()) for name in before) > 1e-3
-    torch.testing.assert_close(tensors(output / "models"), expected, atol=1e-5, rtol=0)
+    assert max(float((expected[name] - before[name]).abs().max()) for name in before) > 1e-4
+    torch.testing.assert_close(tensors(output / "models"), expected, atol=2e-6, rtol=0)
     for name in ("fisher.pt", "synaptic_importance.pt"):
-        torch.testing.assert_close(tensors(output / "models", name), tensors(alone, name), atol=1e-2, rtol=1e-2)
+        torch.testing.assert_close(tensors(output / "models", name), tensors(alone, name), atol=1e-3, rtol=1e-2)
     together, single = (json.loads((folder / "training.json").read_text()) for folder in (output, tmp_path))
     assert together["findings"] == pytest.approx(single["findings"], abs=1e-4)
     for name, progress in single["trainers"].items():
         assert together["trainers"][name]["history"][-1] == pytest.approx(progress["history"][-1], abs=1e-4)
+
+
+def test_two_ranks_replay_the_same_contrasts_as_one_process(trained, tmp_path):
+    bundle, site, output, parent, keys = trained["contrast"]
+    alone = train(bundle, site, tmp_path, parent, **keys)
+    assert "contrasts that are replayed" in (output / "training.json").read_text()
+    torch.testing.assert_close(tensors(output / "models"), tensors(alone), atol=2e-5, rtol=0)
 
 
 def test_every_method_and_the_generator_leave_one_whole_folder(trained):
