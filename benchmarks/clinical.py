@@ -19,6 +19,12 @@ from .measuring import Bench, command, rows
 from .sequences import final_cardiac_model
 
 _GOOD_DICE = 0.9
+_SHORT_UPDATE: dict[str, Any] = {
+    "method": "distillation+weight_averaging",
+    "averaging_share": 0.5,
+    "update_epochs": 16,
+    "update_learning_rate": 0.0003,
+}
 _STUDY = "formats/sunnybrook/SCD0000301/dicom"
 
 
@@ -101,7 +107,7 @@ def undrawn_rv(bench: Bench) -> dict[str, Any]:
         label: Any = nib.load(source / row["label"])
         nib.save(nib.Nifti1Image(np.asarray(label.dataobj) % 3, label.affine), site / row["label"])
     write_csv(site / "cases.csv", table)
-    update = bench.train(CARDIAC, "undrawn-rv/update", dataset_dir=site, model_dir=first_model)
+    update = bench.train(CARDIAC, "undrawn-rv/update", dataset_dir=site, model_dir=first_model, **_SHORT_UPDATE)
 
     def dice(model: Path, tested: str) -> float:
         keys: dict[str, Any] = {
