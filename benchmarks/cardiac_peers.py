@@ -27,7 +27,8 @@ def files(site: Path, split: str) -> list[list[str]]:
 
 def _job(site: Path, peer: str) -> dict[str, Any]:
     test = [image for image, _ in files(site, "test")]
-    return {"train": files(site, "train"), "test": test, "minutes": _PEER_MINUTES[peer]}
+    about = {"channels": ["MR"], "structures": 3}
+    return {"train": files(site, "train"), "test": test, "minutes": _PEER_MINUTES[peer], **about}
 
 
 def _peer_dice(site: Path, folder: Path) -> dict[str, float]:

@@ -16,12 +16,18 @@ def _copy(folder: Path) -> None:
 
 
 def _phantoms(folder: Path) -> None:
+    from .tasks.anatomy.phantom import write_picture_sites
     from .tasks.breast.phantom import write_breast_sites
     from .tasks.cardiac.phantom import write_cardiac_sites  # the other commands need no libraries
 
     if folder.exists():
         sys.exit(f"Error: {folder} already exists, and is never overwritten. Choose another folder.")
-    print(*write_cardiac_sites(folder / "cardiac"), *write_breast_sites(folder / "breast"), sep="\n")
+    for name, write in (
+        ("cardiac", write_cardiac_sites),
+        ("breast", write_breast_sites),
+        ("discs", write_picture_sites),
+    ):
+        print(*write(folder / name), sep="\n")
 
 
 def main() -> None:

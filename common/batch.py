@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Batch:
-    """Images (count, 1, rows, columns) with label maps of that shape, or with one class each (count,)."""
+    """Images (count, channels, [slices,] rows, columns), with label maps of one channel or one class each (count,)."""
 
     image: Tensor
     label: Tensor

@@ -5,7 +5,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parent
 _HOME = PACKAGE if (PACKAGE / "configs").is_dir() else PACKAGE.parent
 BUNDLES, SHARED_CONFIGS = _HOME / "bundles", _HOME / "configs"
-NAMES = "cardiac-segmentation-incremental", "style-replay-generator", "breast-density-domain-expansion"
-CARDIAC, GENERATOR, BREAST = NAMES
+CARDIAC, GENERATOR = "cardiac-segmentation-incremental", "style-replay-generator"
+BREAST, ANATOMY = "breast-density-domain-expansion", "segmentation-incremental"
+NAMES = CARDIAC, GENERATOR, BREAST, ANATOMY
 STARTER = BUNDLES / CARDIAC / "models"
 DENSITY_STARTER = BUNDLES / BREAST / "models"

@@ -60,7 +60,7 @@ class Task:
 
     @property
     def described(self) -> dict[str, str]:
-        return {"network_def": self.model, **self.roles, "preprocessing": "preprocessing"}
+        return {"preprocessing": "preprocessing", "network_def": self.model, **self.roles}
 
     def takes(self, folder: ModelFolder) -> bool:
         return folder.lineage.model in (self.model, *self.also_continues)
@@ -69,9 +69,9 @@ class Task:
         folder = ModelFolder(model_dir)
         if not self.takes(folder):
             held = folder.lineage.model
-            raise InputError(
-                f"model_dir {folder.path} holds a {held}, not a {self.model}. Use the bundle that trained it."
-            )
+            held += " of another bundle" if held == self.model else f", not a {self.model}"
+            raise InputError(f"model_dir {folder.path} holds a {held}. Use the bundle that trained it.")
+        self.classes = self.classes or folder.lineage.classes
         if folder.lineage.classes not in ([], self.classes):
             raise InputError(f"model_dir {folder.path} has the classes {folder.lineage.classes}, not {self.classes}.")
         return folder
@@ -95,6 +95,10 @@ class Task:
             with found.noting():
                 read()
 
+    def plan(self, workflow: str, parser: ConfigParser, parent: ModelFolder | None) -> Sequence[str]:
+        """Fill in what the config leaves to the data, and say what was chosen."""
+        return ()
+
     def obstacle(self, methods: Sequence[str], config: Config, defaults: Config, parent: ModelFolder | None) -> str:
         """Why a method that has a fallback cannot be used, if so."""
         return ""
@@ -109,6 +113,10 @@ class Task:
     def channels(self, preprocessing: Any) -> Sequence[str]:
         """What each channel of the network's input holds, if that depends on the preprocessing."""
         return ()
+
+    def patch(self, preprocessing: Any) -> Sequence[int]:
+        """The shape of what the network trains on."""
+        return [preprocessing.size] * 2
 
     def exported(self, network: nn.Module) -> tuple[nn.Module, int | None]:
         """The network for ONNX; and, if it takes images of any size, what their sides must be multiples of."""

@@ -1,5 +1,6 @@
-# The methods of Li et al., and their baseline that replays from noise.
+# The methods for label maps: those of Li et al., their baseline that replays from noise, and a guarded distillation.
 extends: [generator.yaml]
+distillation_least_dice: 0.6
 replay_weight: 0.5
 whitening_weight: 0.1
 whitening_clusters: 3
@@ -8,6 +9,10 @@ whitening_suppress: top
 whitening_layers: null
 noise_generator_epochs: "@first_epochs"
 method_library:
+  guarded_distillation:
+    _target_: common.tasks.segmentation.guarded_distillation.GuardedDistillation
+    weight: "@distillation_weight"
+    least_dice: "@distillation_least_dice"
   style_replay:
     _target_: common.tasks.segmentation.replay.style_replay.StyleReplay
     generator_trainer: "@generator_trainer"

@@ -17,14 +17,15 @@ import torch
 
 from common import command_line
 from common.io.read_ahead import worker_pool
-from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+from common.shipped import ANATOMY, BREAST, BUNDLES, CARDIAC, GENERATOR
+from common.tasks.anatomy.phantom import write_volume_sites
 from common.workflows.bundle import Bundle
 
 from .phantoms import SETTINGS, WRITE_SITES, run_quick
 from .require_gpu import require_gpu
 
 # Each device has its own random numbers, so two trainings agree only as two seeds would.
-_SCORES = {CARDIAC: ("dice", 0.01, 0.08), BREAST: ("kappa", 0.1, 0.3)}
+_SCORES = {CARDIAC: ("dice", 0.01, 0.08), BREAST: ("kappa", 0.1, 0.3), ANATOMY: ("dice", 0.01, 0.08)}
 """The score, and how far it may differ for the same weights, and between two trainings."""
 
 
@@ -69,10 +70,10 @@ def _score_of_cpu_update(bundle: str, folder: Path, parent: Path, method: str, *
 
 
 def check_bundle(
-    bundle: str, device: str, folder: Path, methods: list[str], cpus: Executor, **keys: Any
+    bundle: str, device: str, folder: Path, methods: list[str], cpus: Executor, in_3d: bool = False, **keys: Any
 ) -> list[Outcome]:
     """Both devices update one first model. The CPU's side takes far longer, so it runs meanwhile in `cpus`."""
-    first, second, _ = map(str, WRITE_SITES[bundle](folder / "sites"))
+    first, second, _ = map(str, (write_volume_sites if in_3d else WRITE_SITES[bundle])(folder / "sites"))
     on_gpu = torch.device(device).type == "cuda"
     # One first step stores the state that every method needs.
     stateful = "+".join(method for method in methods if method != "dropout") or "finetune"
@@ -90,7 +91,7 @@ def check_bundle(
         on_cpu = cpus.submit(_score, bundle, "cpu", folder, update.model_dir, **keys)
         measured.append((speed, peak, _score(bundle, device, folder, update.model_dir, **keys), on_cpu))
     return [
-        Outcome(bundle, method, speed, peak, score, on_cpu.result(), reference.result())
+        Outcome(bundle, method + " in 3-D" * in_3d, speed, peak, score, on_cpu.result(), reference.result())
         for method, (speed, peak, score, on_cpu), reference in zip(methods, measured, references, strict=True)
     ]
 
@@ -132,6 +133,8 @@ def main(flags: Sequence[str] | None = None) -> None:
         of_resnet = [method for method in methods[BREAST] if method != "default"]
         groups = [
             (CARDIAC, methods[CARDIAC], {}),
+            (ANATOMY, methods[ANATOMY], SETTINGS[ANATOMY]),
+            (ANATOMY, [m for m in methods[ANATOMY] if m in ("default", "ewc")], {**SETTINGS[ANATOMY], "in_3d": True}),
             (BREAST, of_resnet, {**SETTINGS[BREAST], "strict_keys": False}),
             (BREAST, [method for method in methods[BREAST] if method == "default"], {"backbone": arguments.backbone}),
         ]
@@ -143,10 +146,10 @@ def main(flags: Sequence[str] | None = None) -> None:
         grey_difference = check_generator(device, Path(folder, GENERATOR))
     name = "The CPU, so no GPU was checked" if device == "cpu" else torch.cuda.get_device_name(device)
     print(f"\n{name}; Python {platform.python_version()}, torch {torch.__version__}")
-    print(f"{'bundle':34}{'method':18}{'images/s':>9}{'peak MB':>9}{'GPU':>7}{'on CPU':>8}{'CPU-trained':>13}")
+    print(f"{'bundle':34}{'method':21}{'images/s':>9}{'peak MB':>9}{'GPU':>7}{'on CPU':>8}{'CPU-trained':>13}")
     for o in outcomes:
         verdict = "ok" if o.agrees else "DIFFERS"
-        speed = f"{o.bundle:34}{o.method:18}{o.images_per_second:9.0f}{o.peak_megabytes:9.0f}"
+        speed = f"{o.bundle:34}{o.method:21}{o.images_per_second:9.0f}{o.peak_megabytes:9.0f}"
         print(f"{speed}{o.score:7.3f}{o.same_weights_on_cpu:8.3f}{o.trained_on_cpu:13.3f}  {verdict}")
     print(f"{GENERATOR}: mean grey levels differ by {grey_difference:.4f}")
     if not (all(outcome.agrees for outcome in outcomes) and grey_difference < 0.02):

@@ -10,7 +10,7 @@ from importlib.metadata import distributions
 NEEDED = (
     *("charset-normalizer", "filelock", "fire", "huggingface-hub", "jinja2", "loky", "matplotlib"),
     *("monai", "nibabel", "pillow", "pydicom", "pytorch-ignite", "pyyaml", "safetensors", "scikit-learn", "scipy"),
-    *("opendp", "pydantic", "tabulate", "tensorboard", "tqdm"),
+    *("opendp", "psutil", "pydantic", "tabulate", "tensorboard", "tqdm"),
 )
 
 

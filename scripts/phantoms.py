@@ -5,14 +5,16 @@ from typing import Any
 
 from monai.bundle import create_workflow
 
-from common.shipped import BREAST, BUNDLES, CARDIAC
+from common.shipped import ANATOMY, BREAST, BUNDLES, CARDIAC
+from common.tasks.anatomy.phantom import write_picture_sites
 from common.tasks.breast.phantom import write_breast_sites
 from common.tasks.cardiac.phantom import write_cardiac_sites
 
-WRITE_SITES = {CARDIAC: write_cardiac_sites, BREAST: write_breast_sites}
+WRITE_SITES = {CARDIAC: write_cardiac_sites, BREAST: write_breast_sites, ANATOMY: write_picture_sites}
 # A small ResNet, for every breast method but the default. Phantoms need no ImageNet weights.
 SETTINGS: dict[str, dict[str, Any]] = {
     CARDIAC: {},
+    ANATOMY: {"steps_per_epoch": 30, "batch_size": 4, "generator_steps_per_epoch": 10},
     BREAST: {
         "pretrained": "none",
         "network_def": {

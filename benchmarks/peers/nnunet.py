@@ -1,4 +1,4 @@
-"""nnU-Net 2d with its own plan. Its learning rate falls to zero over the time that it is given."""
+"""nnU-Net 2d with its own plan, changed by the job's `plan`. Its learning rate falls to zero over the time that it is given."""
 
 import json
 import os
@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
 from .clock import train_for
 
-_DATASET = "Dataset001_Heart"
+_DATASET = "Dataset001_Site"
 
 
 def _command(name: str, *arguments: object) -> float:
@@ -29,22 +30,29 @@ def _lay_out(job: dict[str, Any]) -> None:
     raw = work / "raw" / _DATASET
     for folder in ("imagesTr", "labelsTr", "imagesTs"):
         (raw / folder).mkdir(parents=True, exist_ok=True)
+    ending = ".nii.gz" if job["test"][0].endswith(".nii.gz") else ".png"
+
+    def copy(source: str, name: str) -> None:
+        """It reads no JPEG."""
+        target = raw / f"{name}{ending}"
+        shutil.copyfile(source, target) if source.endswith(ending) else Image.open(source).save(target)
+
     for number, (image, label) in enumerate(job["train"]):
-        shutil.copyfile(image, raw / f"imagesTr/{number}_0000.nii.gz")
-        shutil.copyfile(label, raw / f"labelsTr/{number}.nii.gz")
-    for image in map(Path, job["test"]):
-        shutil.copyfile(image, raw / "imagesTs" / image.name.replace(".nii", "_0000.nii"))
-    labels = {"background": 0, "first": 1, "second": 2, "third": 3}
-    about = {"channel_names": {"0": "MR"}, "labels": labels, "numTraining": len(job["train"]), "file_ending": ".nii.gz"}
-    (raw / "dataset.json").write_text(json.dumps(about))
+        copy(image, f"imagesTr/{number}_0000")
+        copy(label, f"labelsTr/{number}")
+    for image in job["test"]:
+        copy(image, f"imagesTs/{Path(image).name.partition('.')[0]}_0000")
+    labels = {"background": 0, **{f"class {value}": value for value in range(1, job["structures"] + 1)}}
+    about = {"channel_names": dict(enumerate(job["channels"])), "labels": labels, "numTraining": len(job["train"])}
+    (raw / "dataset.json").write_text(json.dumps({**about, "file_ending": ending}))
 
 
 def _predict(job: dict[str, Any], minute: float) -> float:
-    """With its fastest settings: one fold, no mirroring, no overlap, and no worker processes."""
+    """One fold, and no worker processes. Unless the job asks for its `best`, no mirroring and no overlap either."""
     work = Path(job["work"])
     files = ("-i", work / "raw" / _DATASET / "imagesTs", "-o", work / str(minute), "-chk", f"{minute}.pth")
-    fastest = ("--disable_tta", "--disable_progress_bar", "-step_size", 1, "-npp", 0, "-nps", 0)
-    return _command("predict", *files, "-d", 1, "-c", "2d", "-f", "all", "-device", job["device"], *fastest)
+    flags = ("--disable_progress_bar", "-npp", 0, "-nps", 0, *(() if job.get("best") else ("--disable_tta", "-step_size", 1)))
+    return _command("predict", *files, "-d", 1, "-c", "2d", "-f", "all", "-device", job["device"], *flags)
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
@@ -52,6 +60,9 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     if job.get("predict_only"):
         return {"seconds": _predict(job, job["minutes"][-1])}
     _command("plan_and_preprocess", "-d", 1, "-c", "2d", "-np", 1, "-npfp", 1)
+    plans = json.loads((file := Path(job["work"], "preprocessed", _DATASET, "nnUNetPlans.json")).read_bytes())
+    plans["configurations"]["2d"] |= job.get("plan", {})
+    file.write_text(json.dumps(plans))
     if job["device"] == "cpu":
         os.environ.update(nnUNet_n_proc_DA="0")  # its workers would compete with the network for the same cores
     from nnunetv2.run.run_training import get_trainer_from_args  # it reads the environment as it is imported

@@ -73,7 +73,9 @@ class Hardware:
             if pointwise and layer.stride != (1, 1) and layer.in_channels < 16:
                 layer.register_forward_pre_hook(partial(_every, layer.stride))
                 layer.stride = (1, 1)
-        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        in_3d = any(weight.ndim == 5 for weight in network.parameters())
+        layout = torch.channels_last_3d if in_3d else torch.channels_last
+        return network.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
 
 def _every(stride: Sequence[int], layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:

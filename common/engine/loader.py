@@ -57,19 +57,22 @@ class Batches:
         return self.draw(self.epoch_length)
 
     def draw(self, steps: int) -> Iterator[Batch]:
-        order = self._shuffled(steps * self.batch_size).view(steps, -1)
+        order = self._shuffled(steps * self.batch_size, by_weight=True).view(steps, -1)
         yield from map(self.geometry, self._fetched(order[:, ranks.share(self.batch_size)]))
 
     def plain(self, limit: int | None = None) -> Iterator[Batch]:
         """This rank's share of each sample once without augmentation, or of `limit` of them at random."""
         order = self._shuffled(min(limit or self.sample_count, self.sample_count))
         own = order[ranks.share(len(order))]
-        centred = RandomGeometry(self.geometry.size)
+        centred = RandomGeometry(self.geometry.size, depth=self.geometry.depth)
         yield from map(centred, self._fetched(own.split(self.batch_size) if len(own) else ()))
 
-    def _shuffled(self, needed: int) -> Tensor:
-        passes = [torch.randperm(self.sample_count) for _ in range(-(-needed // self.sample_count))]
-        return ranks.from_first(self._usable[torch.cat(passes)[:needed]]).to(self.samples.device)
+    def _shuffled(self, needed: int, by_weight: bool = False) -> Tensor:
+        if by_weight and (weight := self.samples.weight) is not None:
+            order = torch.multinomial(weight[self._usable], needed, replacement=True)
+        else:
+            order = torch.cat([torch.randperm(self.sample_count) for _ in range(-(-needed // self.sample_count))])
+        return ranks.from_first(self._usable[order[:needed]]).to(self.samples.device)
 
     def _fetched(self, indices: Iterable[Tensor]) -> Iterator[Batch]:
         if self.samples.device.type == self.device.type and not isinstance(self.samples.image, OnDisk):

@@ -38,6 +38,9 @@ class Registry:
     def __contains__(self, component: object) -> bool:
         return isinstance(component, Mapping) and component.get("_target_") in self._kinds
 
+    def knows(self, description: Component) -> bool:
+        return any(kind.__name__ == description.name for kind in self._kinds.values())
+
     def supplied_to(self, component: Config) -> Config:
         parameters = inspect.signature(self._kinds[component["_target_"]]).parameters if component in self else {}
         return {key: value for key, value in self._supplied.items() if key in parameters}

@@ -18,6 +18,7 @@ class Gate(AutoEncoder):
         super().__init__(2, 1, 1, channels=(16, 32, 4), strides=(2, 2, 2), act="LEAKYRELU", norm=None)  # type: ignore[arg-type]
 
     def forward(self, image: Tensor) -> Tensor:
+        image = image.flatten(1, -3).mean(1, keepdim=True)  # over any channels and slices
         return (super().forward(image).float() - image).square().mean((1, 2, 3))
 
 

@@ -13,7 +13,10 @@ from .records import Hash, Record
 
 FORMAT_VERSION = 2
 WEIGHTS = "model.pt"
+CLASS_NAME = r"\w[\w .,()+'-]{0,63}"
+"""Names go into configs, where MONAI would evaluate one that starts with $, @ or %."""
 
+_ClassName = Annotated[str, Field(pattern=f"^{CLASS_NAME}$")]
 _FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
@@ -97,7 +100,7 @@ class Lineage(Record):
     stated_hash: str = Field(default="", validation_alias="hash", exclude=True)
     model: str
     """What `model.pt` is, such as a segmenter."""
-    classes: list[str] = Field(default_factory=list)
+    classes: list[_ClassName] = Field(default_factory=list)
     """Format 1 names none, and has those of its task."""
     components: Components
     styles: dict[str, _FileName | None]

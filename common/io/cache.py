@@ -53,6 +53,8 @@ class Samples:
     """See `Batch`."""
     patient: Tensor | None = None
     """A number for each sample's patient."""
+    weight: Tensor | None = None
+    """How often each is drawn. Without it, training makes shuffled passes."""
 
     def __len__(self) -> int:
         return self.image.shape[0]
@@ -84,7 +86,7 @@ def source_digest(cases: Iterable[Case], settings: object) -> str:
     """Changes with any row, with the size or date of any file, and with `settings`. It decodes nothing."""
     digest = hashlib.sha256(repr((__version__, settings)).encode())
     for case in cases:
-        stamps = [_stamp(case.path(column)) for column in ("image", "label") if case.row[column]]
+        stamps = [_stamp(case.path(column)) for column in case.file_columns]
         digest.update(json.dumps([case.patient, case.split, dict(case.row.cells), stamps]).encode())
     return digest.hexdigest()[:32]
 

@@ -28,7 +28,8 @@ class ItkFile:
         axes = range(self._io.GetNumberOfDimensions())
         # 3D Slicer stores a cine's frames as the components of a 3-D image.
         components = [self._io.GetNumberOfComponents()] if self._io.GetNumberOfComponents() > 1 else []
-        self.shape = (*(self._io.GetDimensions(axis) for axis in axes), *components)
+        one_slice = [1] if components and len(axes) == 2 else []
+        self.shape = (*(self._io.GetDimensions(axis) for axis in axes), *one_slice, *components)
         self.ndim, self.dtype = len(self.shape), np.dtype(np.float32)
         self.affine_lps = np.eye(4)
         for axis in axes[:3]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -47,6 +48,13 @@ class Case:
     root: Path
     row: Row
 
+    @property
+    def file_columns(self) -> list[str]:
+        """Those that are filled in: `image`, further channels such as `image2`, and `label`."""
+        return sorted(
+            name for name, cell in self.row.cells.items() if cell and re.fullmatch(r"image[2-9]?|label", name)
+        )
+
     def path(self, column: str) -> Path:
         if not self.row[column]:
             raise self.row.error(f"the {column} cell is empty. Fill it in, or delete the row.")
@@ -75,6 +83,8 @@ class Site:
     fold: Fold | None = None
     label_map: object = field(default=None, repr=False)
     complain: Complain = field(default=refuse, repr=False)
+    numbering_key: ClassVar[str] = "label_map"
+    """The argument that says what the values in its label maps mean."""
     label_columns: ClassVar[tuple[str, ...]] = ("label",)
     """On these, and on the required ones, two rows for one image must agree."""
 
@@ -87,7 +97,7 @@ class Site:
         if isinstance(self.dataset_dir, list | tuple) and self.dataset_dir:
             return [member for entry in self.dataset_dir for member in self.at(entry).members]
         if isinstance(self.dataset_dir, Mapping):
-            known = {"dataset_dir", "name", "table", "columns", "where", "label_map"}
+            known = {"dataset_dir", "name", "table", "columns", "where", self.numbering_key}
             if "dataset_dir" not in self.dataset_dir or set(self.dataset_dir) - known:
                 raise InputError(f"The site {self.dataset_dir} needs dataset_dir, and takes only {sorted(known)}.")
             return [replace(self, **{key: value for key, value in self.dataset_dir.items() if key != "name"})]

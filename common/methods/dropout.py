@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from .base import Method, NetworkStep
 
+_LAYERS = (nn.Linear, nn.Conv2d, nn.Conv3d)
+
 
 class Dropout(Method):
     """Before the last layer or, with `everywhere`, after every convolution as in a wide ResNet."""
@@ -12,7 +14,7 @@ class Dropout(Method):
         self.probability, self.everywhere = probability, everywhere
 
     def before_training(self, step: NetworkStep) -> None:
-        *others, last = (layer for layer in step.network.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+        *others, last = (layer for layer in step.network.modules() if isinstance(layer, _LAYERS))
         if self.everywhere:
             hooks = [layer.register_forward_hook(lambda own, _, output: self._drop(own, output)) for layer in others]
         else:

@@ -18,13 +18,13 @@ class NoiseGenerator(nn.Module):
         widths: channels before each doubling. Rows and columns must be multiples of 2 ** (len(widths) - 1).
     """
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, widths: Sequence[int], channels: int = 1) -> None:
         super().__init__()
         self.factor = 2 ** (len(widths) - 1)
         layers: list[nn.Module] = [nn.Conv2d(_LATENT + 2, widths[0], 1), nn.LeakyReLU(0.2)]
         for coarse, fine in pairwise(widths):
             layers += [nn.Conv2d(coarse, fine, 3, padding=1), nn.LeakyReLU(0.2), Doubling("bilinear")]
-        self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 3, padding=1))
+        self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], channels, 3, padding=1))
         for layer in layers:
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, a=0.2)

@@ -44,6 +44,7 @@ class Pix2PixGenerator(nn.Module):
         noise_scales: Sequence[int] = (),
         normalise: bool = False,
         smooth: bool = False,
+        channels: int = 1,
     ) -> None:
         super().__init__()
         self.classes, self.noise_scales = classes, tuple(noise_scales)
@@ -57,9 +58,9 @@ class Pix2PixGenerator(nn.Module):
             _stage(_doubling(coarse * (2 if step else 1), fine, smooth), fine, normalise)
             for step, (coarse, fine) in enumerate(pairwise(reversed(widths)))
         )
-        self.head = _doubling(2 * widths[0], _DETAIL_WIDTH if smooth else 1, smooth)
+        self.head = _doubling(2 * widths[0], _DETAIL_WIDTH if smooth else channels, smooth)
         if smooth:
-            self.head = nn.Sequential(self.head, nn.LeakyReLU(0.2), nn.Conv2d(_DETAIL_WIDTH, 1, 3, padding=1))
+            self.head = nn.Sequential(self.head, nn.LeakyReLU(0.2), nn.Conv2d(_DETAIL_WIDTH, channels, 3, padding=1))
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight, a=0.2)
@@ -82,7 +83,7 @@ class Pix2PixGenerator(nn.Module):
 
         if guide is None:
             guide = torch.stack([enlarged(torch.randn(count, 1, *grid, device=label.device)) for grid in grids]).sum(0)
-        background = classes[:, :1]
+        background, guide = classes[:, :1], guide.mean(1, keepdim=True)
         unexplained = (guide - masked_mean(guide, background)) * background
         fields = [torch.randn_like(background)]
         for grid in grids:
@@ -105,11 +106,11 @@ class Pix2PixGenerator(nn.Module):
 class ConditionalDiscriminator(nn.Module):
     """Scores, patch by patch, how real an image looks beside its label map."""
 
-    def __init__(self, classes: int, width: int, layers: int, normalise: bool = False) -> None:
+    def __init__(self, classes: int, width: int, layers: int, normalise: bool = False, channels: int = 1) -> None:
         super().__init__()
         self.classes = classes
         norm: Any = "INSTANCE" if normalise else None
-        self.patches = PatchDiscriminator(2, width, in_channels=classes + 1, num_layers_d=layers, norm=norm, bias=True)
+        self.patches = PatchDiscriminator(2, width, classes + channels, num_layers_d=layers, norm=norm, bias=True)
 
     def forward(self, label: Tensor, image: Tensor) -> Tensor:
         pair = torch.cat([one_hot(label, self.classes), 2 * image - 1], dim=1)

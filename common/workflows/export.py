@@ -18,11 +18,11 @@ from ..task import Task
 _TOLERANCE = 1e-3
 
 
-def _onnx(network: nn.Module, channels: int, size: int, stride: int | None) -> bytes:
+def _onnx(network: nn.Module, shape: Sequence[int], stride: int | None) -> bytes:
     axes: dict[int, object] = {0: torch.export.Dim("batch")}
     if stride:
         axes |= {axis: stride * torch.export.Dim(name, min=2) for axis, name in ((2, "rows"), (3, "columns"))}
-    example, names = torch.rand(2, channels, size, size), {"input_names": ["image"], "output_names": ["logits"]}
+    example, names = torch.rand(2, *shape), {"input_names": ["image"], "output_names": ["logits"]}
     program = torch.onnx.export(network, (example,), dynamic_shapes=(axes,), verbose=False, **names)  # type: ignore[arg-type]
     assert program is not None
     proto = program.model_proto
@@ -50,15 +50,16 @@ def export(
     """`before` and `after` are the steps around the network, in words."""
     folder, network = task.load(model_dir, network)
     (network, stride), channels = task.exported(network), len(task.channels(preprocessing)) or 1
-    size = max(2, -(-preprocessing.size // stride)) * stride if stride else preprocessing.size
+    patch = [max(2, -(-side // stride)) * stride if stride else side for side in task.patch(preprocessing)]
     with claimed(output_dir, model_dir, writes=["preprocessing.json"]) as output:
         if (path := output / "model.onnx").exists():
             raise InputError(f"{path} already exists, and a model is never overwritten. Choose another output_dir.")
-        content = _onnx(network, channels, size, stride)
-        difference = _largest_difference(content, network, torch.rand(3, channels, size, size + (stride or 0)))
+        content = _onnx(network, [channels, *patch], stride)
+        example = torch.rand(3, channels, *patch[:-1], patch[-1] + (stride or 0))
+        difference = _largest_difference(content, network, example)
         if not difference <= _TOLERANCE:
             raise InputError(f"ONNX Runtime differs from PyTorch by {difference:.2g} for {folder.path}. Use the API.")
-        sides = [f"a multiple of {stride}" if stride else size] * 2
+        sides = [f"a multiple of {stride}" if stride else side for side in patch]
         description = {
             "model": folder.lineage.hash,
             "licenses": folder.lineage.licenses,

@@ -43,7 +43,7 @@ def pack(
     metadata["changelog"].setdefault(version, "Packed with the model that its card describes")
 
     scratch = tempfile.TemporaryDirectory()
-    own = ModelFolder(root) if (root / "models" / LINEAGE).is_file() else None
+    own = task.open(root) if (root / "models" / LINEAGE).is_file() else None
     folder = task.open(model_dir) if model_dir else own
     if folder and (not own or folder.lineage.hash != own.lineage.hash):
         folder = _without_moments(task, folder, Path(scratch.name))
@@ -86,19 +86,19 @@ def _fit_configs(task: Task, configs: Mapping[str, Config], folder: ModelFolder)
     roles = {key: role for key, role in task.described.items() if role in stored}
     fitted = {key: task.registry.configured(stored[role], folder.path) for key, role in roles.items()}
     for path, config in configs.items():
-        # Where `train` has another kind of network for some methods, it keeps that.
-        if (
-            path == "configs/inference.json"
-            or config.get("network_def", {}).get("_target_") == fitted["network_def"]["_target_"]
-        ):
+        # Where `train` has another kind of network for some methods, or leaves it to the data, it keeps that.
+        network = config.get("network_def", {})
+        same_kind = network.get("_target_") == fitted["network_def"]["_target_"]
+        if path == "configs/inference.json" or (same_kind and None not in network.values()):
             config |= {key: component for key, component in fitted.items() if key in config}
     metadata, preprocessing = configs[_METADATA], task.build(folder, "preprocessing")
     metadata["data_source"] = "The sites that the model card lists"
     for tensor in (tensor for side in metadata["network_data_format"].values() for tensor in side.values()):
-        tensor["spatial_shape"] = [preprocessing.size] * len(tensor["spatial_shape"])
-    if channels := task.channels(preprocessing):
-        described = {str(number): channel for number, channel in enumerate(channels)}
-        metadata["network_data_format"]["inputs"]["image"] |= {"num_channels": len(channels), "channel_def": described}
+        tensor["spatial_shape"] = list(task.patch(preprocessing)) if tensor["spatial_shape"] else []
+    found = {"inputs": task.channels(preprocessing), "outputs": () if type(task).classes else task.classes}
+    for side, channels in found.items():
+        for tensor in metadata["network_data_format"][side].values() if channels else ():
+            tensor |= {"num_channels": len(channels), "channel_def": dict(enumerate(channels))}
 
 
 def _source_files() -> list[str]:

@@ -34,6 +34,8 @@ class StepRecord:
 
     components: dict[str, Component]
     fallback: str | None = None
+    plan: Sequence[str] = ()
+    """What the task chose from the data, for the report."""
     method: str = ""
     seed: int = 0
     recipe: Config = field(default_factory=dict)
@@ -80,9 +82,12 @@ def start(workflow: str) -> None:
         config[key] = task.registry.supplied_to(config[key]) | config[key]
         if folder and role in folder.lineage.components:
             config[key] = _as_in_folder(task.registry, folder, role, parser, key, defaults[key])
+    plan = task.plan(workflow, parser, parent)
     if "record" in config:
         methods, fallback = choose_methods(task, config, defaults, parent) if workflow == "train" else ([], None)
-        record = StepRecord({role: _described(task.registry, parser, key) for key, role in keys.items()}, fallback)
+        record = StepRecord(
+            {role: _described(task.registry, parser, key) for key, role in keys.items()}, fallback, plan
+        )
         config["record"] = _with_recipe(record, parser, defaults, methods) if workflow == "train" else record
     parser.parse(reset=True)
 

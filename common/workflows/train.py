@@ -63,7 +63,8 @@ def train(
                 stated = {key: getattr(record, key) for key in ("method", "seed", "recipe", "fallback")}
                 stated |= {"license": license and str(license), "counts": _counts(site), **step.remarks}
                 draft.close(site=step.site_name, trained=task.model, **stated)
-                _report(task, step, site, sections, time.perf_counter() - started)
+                planned = [Section("The plan", table=[["Chosen from the data"], *zip(record.plan)])] * bool(record.plan)
+                _report(task, step, site, [*planned, *sections], time.perf_counter() - started)
                 draft.write(destination)  # last: once it exists, the run is whole
         if ranks.is_first():
             learner.dataset.cache.discard()

@@ -94,7 +94,7 @@ class HeartInferer:
             probabilities = paste(torch.stack(views).mean(0), centre, (frame.shape[-2], frame.shape[-1]))
             native = functional.interpolate(probabilities, size=frames.shape[-2:], mode="bilinear")
             masks.append(self.postprocessing(native))
-            confidence.append(expected_dice(native, masks[-1]))
+            confidence.append(float(expected_dice(native, masks[-1]).mean()))
         return Masks(pose.undo(torch.stack(masks)).contiguous(), confidence)
 
     def each_scan(self, study: CardiacStudy, network: Network) -> list[Masks]:

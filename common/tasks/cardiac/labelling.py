@@ -9,13 +9,14 @@ import numpy as np
 
 from ...engine.scorer import Cells
 from ...errors import InputError
+from ...io.slicer_segments import is_segmentation
 from ...labelling import LabellingTask
 from ...reports.figures import CLASS_COLOURS
 from ...shipped import CARDIAC, STARTER
 from .reading.label_order import STRUCTURES, LabelOrder
 from .reading.scans import read_image
 from .reading.short_axis import ShortAxis
-from .reading.slicer_segments import is_segmentation, read_segmentation
+from .reading.slicer_segments import read_segmentation
 from .segmenter import Segmenter
 from .task import Cardiac
 

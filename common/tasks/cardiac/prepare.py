@@ -14,21 +14,22 @@ from ...engine.writer import report_failures
 from ...errors import InputError
 from ...folder.output import new_site_folder
 from ...io.dicom import looks_like_dicom
-from ...io.files import OutputNames, checksum, safe_name
+from ...io.dicom_stacks.index import DicomStudy
+from ...io.files import OutputNames, safe_name
 from ...io.inputs import Inputs, inputs_under
 from ...io.results import write_csv
 from ...io.sites import Site
 from ...task import Task
+from ..segmentation.drafts import draft_cell
 from .inferer import HeartInferer
 from .measuring.support import picture_faults
 from .measuring.volumetry import end_phases, volumes_ml
 from .reading.cine.assembly import CineVolume
-from .reading.cine.contours import POLYGON_FILE, ContourReader, label_maps
-from .reading.cine.index import DicomStudy
+from .reading.cine.contours import POLYGON_FILE, HeartContourReader, label_maps
 from .reading.inputs import DicomExport
 from .reading.label_order import STRUCTURES
 from .reading.scans import Scan
-from .reading.structure_names import Stated
+from .reading.structure_names import Stated, StructureNames
 
 _NUMBERING = " ".join(f"{name}={value}" for name, value in STRUCTURES.items())
 
@@ -86,7 +87,7 @@ def _write_phases(scan: Scan, labels: Mapping[int, np.ndarray], draft: bool, out
         rows.append(
             {"patient": scan.case.patient, "study": scan.case.row["study"], "phase": phases.get(frame), "frame": frame}
             | {**files, "structures": " ".join(drawn), "label_map": _NUMBERING}
-            | {"draft": f"sha256:{checksum(output / files['label'])}" if draft else ""}
+            | {"draft": draft_cell(output / files["label"]) if draft else ""}
         )
     return rows
 
@@ -118,7 +119,7 @@ def _write_site(
         assert isinstance(scan.volume, CineVolume)
         if faults := scan.volume.faults or picture_faults(scan.image.numpy(), scan.volume):
             raise InputError(f"In study {study.uid} of {study.patient}, {'; '.join(faults)}. Export all of it again.")
-        reader = ContourReader(scan.volume, structure_names)
+        reader = HeartContourReader(scan.volume, StructureNames(structure_names))
         contours = [found for path in contour_files for found in reader.read(path)]
         drawn = [contour for contour in contours if not contour.automatic]
         labels = label_maps(drawn or contours, scan.image.shape[1:])

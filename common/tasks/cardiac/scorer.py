@@ -12,7 +12,7 @@ from ...flags import Flag, qc_cells
 from ...reports import figures
 from ...reports.page import Picture, Section
 from ..segmentation.masks import Masks
-from ..segmentation.scorer import OverlapScorer
+from ..segmentation.scorer import OverlapScorer, Preview
 from .flags import Fault
 from .measuring.agreement import bland_altman, ejection_errors, paired_figures
 from .measuring.quality import mask_flags
@@ -49,7 +49,8 @@ class CardiacScorer(OverlapScorer[Scan, Masks]):
         mask, confidence, case = found.masks[scan.frame], found.confidence[scan.frame], scan.case
         row: Cells = {"patient": case.patient, "study": case.row["study"], "phase": phase_of(case)}
         row["image"] = case.row["image"]
-        row |= self.overlaps(scan.image[0], mask, scan.label[0], scan.volume.spacing, scan.drawn)
+        row |= self.overlaps(mask, scan.label[0], scan.volume.spacing, scan.drawn)
+        self.previews.append(Preview.of(scan.image[0], mask, scan.label[0], scan.volume.spacing[1]))
         volumes, withheld = _volumes(scan, found)
         flags = [Fault.WITHHELD(causes=withheld)] if withheld else []
         flags += mask_flags(mask.numpy(), scan.volume.spacing[0], confidence, row["phase"] == "ED")

@@ -116,7 +116,7 @@ class CardiacWriter(Writer[CardiacStudy, Sequence[Masks]]):
     def _write_dicom(self, cine: CineVolume, measured: MeasuredStudy, folder: Path) -> None:
         from . import dicom_results  # highdicom is slow to import, and only DICOM input needs it
 
-        write = partial(dicom_results.write_segmentation, cine=cine, model=self.model_hash)
+        write = partial(dicom_results.write_phase, cine=cine, model=self.model_hash)
         segmentations = [
             write(folder / f"seg_{n}.dcm", frame=p.frame, mask=p.mask, phase=n) for n, p in measured.ends.items()
         ]

@@ -23,6 +23,6 @@ class GuardedDistillation(Distillation):
     def trust(self, taught: Tensor) -> Tensor:
         label, count = self._batch.label[:, 0], len(self._batch)
         predicted = merge_undrawn(taught[:count], self._batch.drawn).max(1).indices
-        overlap, total = dice_counts(predicted, label, (1, 2))
+        overlap, total = dice_counts(predicted.flatten(1), label.flatten(1), (1,))
         # Replayed images follow the site's own, and the parent is trusted on those.
         return nn.functional.pad((overlap >= self.least_dice * total).float(), (0, len(taught) - count), value=1)

@@ -41,13 +41,14 @@ class Masks:
     masks: Tensor
     """(frames, slices, rows, columns) on the input's grid, on the CPU."""
     confidence: list[float]
-    """For each frame, the Dice that the model's own probabilities lead it to expect, over the structures."""
+    """For each frame, the mean of `expected_dice`."""
 
 
-def expected_dice(probabilities: Tensor, mask: Tensor) -> float:
+def expected_dice(probabilities: Tensor, mask: Tensor) -> Tensor:
+    """For each structure, the Dice that the probabilities themselves lead one to expect."""
     chosen = one_hot(mask.unsqueeze(1).to(probabilities.device), probabilities.shape[1])
     overlap, total = (terms.sum((0, 2, 3))[1:] for terms in (2 * probabilities * chosen, probabilities + chosen))
-    return float((overlap / total.clamp_min(1)).mean())
+    return overlap / total.clamp_min(1)
 
 
 def largest_piece(mask: np.ndarray) -> np.ndarray:

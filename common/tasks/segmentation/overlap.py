@@ -1,10 +1,10 @@
 """How well two masks agree."""
 
 import numpy as np
-from monai.metrics import compute_hausdorff_distance
+from monai.metrics import compute_hausdorff_distance, compute_surface_dice
 from torch import Tensor
 
-type Spacing = tuple[float, float, float]
+type Spacing = tuple[float, ...]
 
 
 def dice_counts(predicted: Tensor, true: Tensor, axes: tuple[int, ...] | None = None) -> tuple[Tensor, Tensor]:
@@ -26,3 +26,11 @@ def hd95_mm(predicted: Tensor, true: Tensor, spacing: Spacing) -> float:
         predicted[None, None], true[None, None], include_background=True, percentile=95, spacing=list(spacing)
     )
     return float(distance)
+
+
+def surface_dice(predicted: Tensor, true: Tensor, spacing: Spacing, tolerance: float) -> float:
+    """The share of both outlines that lies within `tolerance` of the other."""
+    if not (predicted.any() and true.any()):
+        return float(not (predicted | true).any())
+    pair = predicted[None, None], true[None, None]
+    return float(compute_surface_dice(*pair, [tolerance], include_background=True, spacing=list(spacing)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean
 from typing import Self
 
@@ -23,7 +24,7 @@ _PREVIEW_MM = 170
 
 @dataclass(frozen=True)
 class Preview:
-    """Three slices around the structures, each array (3, rows, columns)."""
+    """A few slices through the structures, each array (slices, rows, columns). The image may end in colours."""
 
     image: np.ndarray
     predicted: np.ndarray
@@ -49,22 +50,31 @@ class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
 
     def __init__(self, structures: Mapping[str, int], distances: bool = True) -> None:
         super().__init__()
-        self.structures, self._scores = structures, (DICE, HD95) if distances else (DICE,)
+        self.structures, self._scores = structures, [DICE, HD95] if distances else [DICE]
 
     def reset(self) -> None:
         super().reset()
         self.previews: list[Preview] = []
 
-    def overlaps(self, image: Tensor, mask: Tensor, label: Tensor, spacing: Spacing, drawn: Iterable[str]) -> Cells:
-        """A row's cells for one volume (slices, rows, columns). It keeps a preview too."""
-        pairs = {name: (mask == self.structures[name], label == self.structures[name]) for name in drawn}
-        cells: Cells = {}
+    @property
+    def names(self) -> list[str]:
+        """Of all that has a column."""
+        return list(self.structures)
+
+    def measure(self, score: Score, predicted: Tensor, true: Tensor, spacing: Spacing) -> float:
+        return dice(predicted, true) if score is DICE else hd95_mm(predicted, true, spacing)
+
+    def overlaps(self, mask: Tensor, label: Tensor, spacing: Spacing, scored: Iterable[str]) -> Cells:
+        """A row's cells. With no structure to score, the masks agree that there is none."""
+        cells: Cells = {"missed": 0}
+        for name in (scored := list(scored)):
+            predicted, true = mask == self.structures[name], label == self.structures[name]
+            cells |= {f"{score.name}_{name}": self.measure(score, predicted, true, spacing) for score in self._scores}
+            cells["missed"] += bool(true.any() and not predicted.any())
         for score in self._scores:
-            values = {name: dice(*pair) if score is DICE else hd95_mm(*pair, spacing) for name, pair in pairs.items()}
-            cells[score.name] = float(np.mean(list(values.values())))
-            cells |= {f"{score.name}_{name}": value for name, value in values.items()}
-        self.previews.append(Preview.of(image, mask, label, spacing[1]))
-        return cells | {"missed": sum(bool(true.any() and not predicted.any()) for predicted, true in pairs.values())}
+            values = [cells[f"{score.name}_{name}"] for name in scored]
+            cells[score.name] = float(np.mean(values)) if values else float(score.higher_is_better)
+        return {key: cells[key] for key in (*chain(*map(self._columns, self._scores)), "missed") if key in cells}
 
     def absorb(self, other: Self) -> None:
         super().absorb(other)
@@ -83,7 +93,7 @@ class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
         return Summary(**found | {"flagged_volumes": sum(bool(row["qc"]) for row in self.rows)})
 
     def _columns(self, score: Score) -> list[str]:
-        return [score.name, *(f"{score.name}_{name}" for name in self.structures)]
+        return [score.name, *(f"{score.name}_{name}" for name in self.names)]
 
     def gains_over(self, old: Self) -> dict[str, PairedSummary | None]:
         """In points."""
@@ -92,11 +102,11 @@ class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
         return {"dice": PairedSummary.of_gains(gains)}
 
     def sections(self, subject: str) -> list[Section]:
-        summary, table = self.summary(), [["Score", "Mean", *(name.upper() for name in self.structures)]]
+        summary, table = self.summary(), [["Score", "Mean", *(name.upper() for name in self.names)]]
         table += [[s.title.removesuffix(" (%)"), *(summary[name] for name in self._columns(s))] for s in self._scores]
         text = (
-            f"{summary['volumes']} volumes of {summary['patients']} patients, scored in 3-D from whole images. Missed "
-            f"structures: {summary['missed_structures']}. Each counts as Dice 0, with the volume's diagonal as HD95."
+            f"{summary['volumes']} images of {summary['patients']} patients, each scored whole. Missed "
+            f"structures: {summary['missed_structures']}. Each counts as Dice 0, with the image's diagonal as HD95."
         )
         ranked, pictures = sorted(zip(self.rows, self.previews, strict=True), key=lambda pair: -pair[0]["dice"]), []
         for rank, (row, preview) in (("Best", ranked[0]), ("Median", ranked[len(ranked) // 2]), ("Worst", ranked[-1])):

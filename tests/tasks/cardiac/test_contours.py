@@ -8,7 +8,7 @@ from pydicom.sr.coding import Code
 
 from common.errors import InputError
 from common.io.dicom_results import _MAY_BE_EMPTY
-from common.tasks.cardiac.reading.cine.outlines import filled
+from common.io.dicom_stacks.outlines import filled
 from common.tasks.cardiac.reading.structure_names import StructureNames
 
 from ...dicom_files import beating_heart, export, item, series

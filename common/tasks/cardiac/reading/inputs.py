@@ -11,6 +11,7 @@ import torch
 from .... import log
 from ....errors import InputError
 from ....io.dicom import looks_like_dicom
+from ....io.dicom_stacks.index import DicomStudy, index_dicom
 from ....io.files import Failed, loose_case
 from ....io.inputs import Inputs, inputs_under
 from ....io.read_ahead import CaseSource
@@ -18,7 +19,6 @@ from ....io.sites import Case, Site
 from ....io.tables import Row, listed
 from ....io.volumes import is_label_name, is_volume, looks_like_labels, stem
 from .cine.assembly import assemble
-from .cine.index import DicomStudy, index_dicom
 from .cine.stacks import choose_stack, is_wanted
 from .scans import Scan, frame_of, paired, read_image
 from .short_axis import ShortAxis
@@ -51,14 +51,14 @@ class DicomExport:
     """The MR studies among some files. `series` are numbers, UIDs or descriptions that choose between stacks."""
 
     def __init__(self, root: Path, inputs: Inputs, series: object = None) -> None:
-        self.root, self.index = root, index_dicom(inputs.files, inputs.unreadable)
+        self.root, self.index = root, index_dicom(inputs.files, inputs.unreadable, ["MR"])
         self.series = [str(name) for name in listed(series) if name is not None]
         images = (image for study in self.index.studies.values() for image in study.images)
         if self.series and not any(is_wanted(image.series, self.series) for image in images):
             raise InputError(f"series: nothing in {root} has the number, UID or description {series}. Correct it.")
-        self.studies = [study for study in self.index.studies.values() if study.has_mr]
+        self.studies = [study for study in self.index.studies.values() if study.has_images]
         for study in self.index.studies.values():
-            if not study.has_mr:
+            if not study.has_images:
                 log.info("Passed over study %s of %s: it has no MR images", study.uid, study.patient)
 
     def case(self, study: DicomStudy) -> Case:

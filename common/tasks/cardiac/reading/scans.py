@@ -14,15 +14,16 @@ from torch import Tensor
 
 from .... import log
 from ....io.cache import LabelledCases
-from ....io.files import checksum
 from ....io.read_ahead import read_ahead
 from ....io.sites import Case, Site
+from ....io.slicer_segments import is_segmentation
 from ....io.tables import simplified
+from ...segmentation.drafts import require_corrected
 from ..preprocessing import CardiacPreprocessing
 from .deliveries import WHOLE_CINE
 from .label_order import STRUCTURES, LabelOrder, structures_in
 from .short_axis import ShortAxis
-from .slicer_segments import is_segmentation, read_segmentation
+from .slicer_segments import read_segmentation
 
 _STANDARD = LabelOrder.stated(STRUCTURES)
 _PHASE_NAMES = {
@@ -108,8 +109,7 @@ class StoredLabel:
 
 def stored_label(case: Case) -> StoredLabel:
     volume = ShortAxis.open(path := case.path("label"))
-    if case.row["draft"] and case.row["draft"].removeprefix("sha256:") == checksum(path):
-        raise case.row.error(f"{path} is an uncorrected draft. Correct it, or empty the draft cell if it is right.")
+    require_corrected(case)
     if is_segmentation(volume):
         grid = ShortAxis.open(case.path("image")) if case.row["image"] else volume
         return StoredLabel(path, grid, *read_segmentation(volume, grid))

@@ -27,9 +27,9 @@ def signatures(batch: Batch) -> Tensor:
     Any image painted from a training label map has that structure's outline. So each structure's mean grey level
     and the pixels along its edge are taken out first, and only what the label map cannot explain is compared.
     """
-    classes = one_hot(batch.label)
+    classes, grey = one_hot(batch.label), batch.image.mean(1, keepdim=True)
     interior = -functional.max_pool2d(-classes, 5, 1, 2)
-    residual = (interior * (batch.image - masked_mean(batch.image, interior))).sum(1, keepdim=True)
+    residual = (interior * (grey - masked_mean(grey, interior))).sum(1, keepdim=True)
     return functional.normalize(functional.adaptive_avg_pool2d(residual, 48).flatten(1), eps=1e-3).cpu()
 
 

@@ -48,6 +48,15 @@ def whitening_loss(covariance: Tensor, mask: Tensor) -> Tensor:
     return (covariance.abs() * mask).sum(dim=(1, 2)).mean() / mask.sum().clamp_min(1)
 
 
+def _halvings(network: nn.Module) -> list[nn.Module]:
+    """Its max-pools or, without any, the strided convolutions that stand in for them."""
+    layers = list(network.modules())
+    pools: list[nn.Module] = [layer for layer in layers if isinstance(layer, nn.MaxPool2d)]
+    return pools or [
+        each for each in layers if isinstance(each, nn.Conv2d) and min(*each.stride, *each.kernel_size) > 1
+    ]
+
+
 @dataclass
 class FeatureWhitening(Method):
     """Suppresses the channel correlations that differ most between an image and its replayed twin.
@@ -75,7 +84,7 @@ class FeatureWhitening(Method):
         replay = next((method for method in step.methods if isinstance(method, StyleReplay)), None)
         if replay is None:
             raise InputError("method: whitening compares images with replayed ones. Use style_replay+whitening.")
-        pools = [layer for layer in step.network.modules() if isinstance(layer, nn.MaxPool2d)]
+        pools = _halvings(step.network)
         layers = range(len(pools)) if self.layers is None else self.layers
         if not layers or not set(layers) <= set(range(len(pools))):
             raise InputError(f"whitening_layers must name some of the network's {len(pools)} max-pools, from 0.")

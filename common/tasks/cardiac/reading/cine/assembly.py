@@ -3,22 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
-from pydicom.pixels import pixel_array
 
-from .....errors import InputError, reading
 from .....flags import Flag
-from .....io.dicom import read_file
-from .....io.volumes import LPS_TO_RAS, require_size
+from .....io.dicom_stacks.index import Image
+from .....io.dicom_stacks.planes import Plane
+from .....io.dicom_stacks.stack import decoded, nifti_on
+from .....io.volumes import require_size
 from ...flags import Doubt
 from ..short_axis import ShortAxis
 from . import completeness
-from .index import Image
-from .planes import Plane
 from .stacks import Run, Stack
 
 _EVEN = 0.1  # of the slice spacing
@@ -74,18 +70,14 @@ def assemble(stack: Stack, unreadable: Sequence[Path] = ()) -> CineVolume:
     require_size(folder, (*first.shape, places[-1] + 1, phase_count))
     nearest = [int(np.abs(np.array(places) - place).argmin()) for place in range(places[-1] + 1)]
     phases = [_phases(run, reference) for run in stack.runs]
-    pixels = _decoded([image for images in phases for image in images])
+    pixels = decoded([image for images in phases for image in images])
     for images, plane in zip(phases, planes, strict=True):
         for image in (image for image in set(images) if not plane.matches(image.plane, _SAME_GRID_PIXELS)):
             picture = pixels[image].astype(np.float32)
             pixels[image] = image.plane.resampled(picture, plane, order=5).clip(min(0.0, float(picture.min())))
     voxels = np.array([[pixels[phases[run][phase]] for run in nearest] for phase in range(phase_count)])
 
-    affine = np.eye(4)
-    along_row, along_column = np.reshape(first.orientation, (2, 3))
-    axes = [along_row * first.pixel_mm[1], along_column * first.pixel_mm[0], normal * step, first.position]
-    affine[:3] = np.column_stack(axes)
-    nifti = nib.Nifti1Image(voxels.T, LPS_TO_RAS @ affine)
+    nifti = nifti_on(first, step, voxels.T)
     nifti.header.set_xyzt_units("mm", None if reference.first.trigger_ms is None else "msec")
     if reference.first.trigger_ms is not None:
         nifti.header["pixdim"][4] = np.median(np.diff([image.trigger_ms or 0 for image in reference.images]))
@@ -129,20 +121,3 @@ def _phases(run: Run, reference: Run) -> list[Image]:
     if np.isnan([*own, *wanted]).any():
         own, wanted = np.linspace(0, 1, len(own)), np.linspace(0, 1, len(wanted))
     return [run.images[int(np.abs(own - moment).argmin())] for moment in wanted]
-
-
-def _decoded(images: list[Image]) -> dict[Image, np.ndarray]:
-    def path_of(image: Image) -> Path:
-        return image.path
-
-    pixels = {}
-    for path, in_file in groupby(sorted(images, key=path_of), key=path_of):
-        with reading(path, "a DICOM image"):
-            stored = pixel_array(read_file(path))
-        for image in in_file:
-            picture = stored if image.frame is None else stored[image.frame]
-            if picture.shape != image.plane.shape:
-                raise InputError(f"{path} does not hold the picture that its header describes. Export it again.")
-            slope, intercept = image.rescale
-            pixels[image] = picture if image.rescale == (1, 0) else (picture * slope + intercept).astype(np.float32)
-    return pixels

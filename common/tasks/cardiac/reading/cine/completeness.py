@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from .....flags import Flag
+from .....io.dicom_stacks.index import Image
 from ...flags import Fault
-from .index import Image
 from .stacks import SAME_PLACE_MM, Run, Stack
 
 _GAP = 1.5  # of the usual step, in time or between slices

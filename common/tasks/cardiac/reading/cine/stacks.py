@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from .....errors import InputError
-from .index import DicomStudy, Image, Series
+from .....io.dicom_stacks.index import DicomStudy, Image, Series
 
 SAME_PLACE_MM = 1.0
 _PARALLEL = np.cos(np.radians(2))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import UID
 
-from ..... import log
-from .....errors import InputError, reading
-from .....io.dicom import dicom_among, flattened, read_header, sop_class, text
-from .....io.tables import normalised
-from .....io.volumes import require_size
+from ... import log
+from ...errors import InputError, reading
+from ..dicom import dicom_among, flattened, read_header, sop_class, text
+from ..tables import normalised
+from ..volumes import require_size
 from .planes import GEOMETRY, Plane
 
 MAX_FRAMES_PER_FILE = 20_000
@@ -72,7 +72,8 @@ class DicomStudy:
     contours: list[Path] = field(default_factory=list)
     """SEG and RTSTRUCT files."""
     passed_over: Counter[str] = field(default_factory=Counter)
-    has_mr: bool = False
+    has_images: bool = False
+    """Of a modality that was asked for."""
     unreadable: list[Path] = field(default_factory=list)
     """Files that lie with its images, and so may be some of them."""
 
@@ -83,7 +84,7 @@ class DicomIndex:
     unreadable: dict[Path, str] = field(default_factory=dict)
 
 
-def index_dicom(paths: Iterable[Path], unreadable: Mapping[Path, str]) -> DicomIndex:
+def index_dicom(paths: Iterable[Path], unreadable: Mapping[Path, str], modalities: Sequence[str]) -> DicomIndex:
     """`unreadable` are the files that are already known to be so."""
     index, seen = DicomIndex(unreadable=dict(unreadable)), set()
     for path in dicom_among(paths):
@@ -102,7 +103,7 @@ def index_dicom(paths: Iterable[Path], unreadable: Mapping[Path, str]) -> DicomI
                 if instance in seen:
                     study.passed_over["a second copy of an image"] += 1
                 else:
-                    _add(study, path, header)
+                    _add(study, path, header, modalities)
                     seen.add(instance)
         except InputError as error:
             index.unreadable[path] = str(error)
@@ -126,18 +127,18 @@ def _assign_unreadable(index: DicomIndex) -> None:
             study.unreadable.append(path)
 
 
-def _add(study: DicomStudy, path: Path, header: Dataset) -> None:
+def _add(study: DicomStudy, path: Path, header: Dataset, modalities: Sequence[str]) -> None:
     series = Series(*(text(header, key) for key in ("SeriesInstanceUID", "SeriesNumber", "SeriesDescription")))
     modality = text(header, "Modality")
     if modality in ("SEG", "RTSTRUCT"):
         study.contours.append(path)
-    if modality not in ("MR", "") or "Rows" not in header:
-        study.passed_over[f"{series}: not MR images"] += 1
+    if modality not in (*modalities, "") or "Rows" not in header:
+        study.passed_over[f"{series}: not {' or '.join(modalities)} images"] += 1
         return
-    study.has_mr = True
+    study.has_images = True
     count = int(header.get("NumberOfFrames") or 1)
     if count > MAX_FRAMES_PER_FILE:
-        raise InputError(f"{path} has {count} frames, over the limit of {MAX_FRAMES_PER_FILE:,}. Export only the cine.")
+        raise InputError(f"{path} has {count} frames, over the limit of {MAX_FRAMES_PER_FILE:,}. Export fewer.")
     require_size(path, (header.Rows, header.Columns, count))
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or []
     shared = flattened(header.get("SharedFunctionalGroupsSequence") or [])

@@ -1,0 +1,1 @@
+"""Parallel DICOM images as a volume: their headers, pixels, contours and segmentations."""

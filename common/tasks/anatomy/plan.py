@@ -1,0 +1,189 @@
+"""The plan: what a model expects of an image, and how it looks at one. It is the folder's `preprocessing`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...errors import InputError
+
+type Shape = tuple[int, ...]
+type Window = Sequence[float] | None
+
+SLICES, ROWS, COLUMNS = -3, -2, -1
+TOGETHER = 0
+"""In `one_piece`: all the structures, taken as one."""
+
+# Resampling by less than this would blur an image and gain nothing.
+_SAME_SCALE = 0.05
+_SAMPLED_VALUES = 200_000
+
+
+def resized(maps: Tensor, shape: Shape) -> Tensor:
+    """`maps` are (count, slices, rows, columns). What shrinks is smoothed first."""
+    if maps.shape[-2:] != shape[1:]:
+        maps = functional.interpolate(maps, shape[1:], mode="bilinear", antialias=shape[-1] < maps.shape[-1])
+    if maps.shape[1] != shape[0]:
+        lines = maps.flatten(2)[:, None]
+        maps = functional.interpolate(lines, (shape[0], lines.shape[-1]), mode="bilinear", antialias=True)
+    return maps.reshape(len(maps), *shape)
+
+
+def likeliest(shares: Sequence[Tensor] | Tensor, shape: Shape) -> Tensor:
+    """A label map of `shape` from each class's share of the voxels. One class at a time is held at that size."""
+    label, best = (
+        torch.zeros(shape, dtype=torch.uint8, device=shares[0].device),
+        resized(shares[0][None].float(), shape)[0],
+    )
+    for value in range(1, len(shares)):
+        if shares[value].any():
+            own = resized(shares[value][None].float(), shape)[0]
+            label.masked_fill_(own > best, value)
+            best = torch.maximum(best, own)
+    return label
+
+
+class _Masks(Sequence[Tensor]):
+    """Each class's mask, made when it is asked for."""
+
+    def __init__(self, label: Tensor) -> None:
+        self._label, self._count = label, int(label.max()) + 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, value: int) -> Tensor:  # type: ignore[override]
+        return self._label == value
+
+
+def resized_label(label: Tensor, shape: Shape) -> Tensor:
+    return label if label.shape == shape else likeliest(_Masks(label), shape)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Images here are (channels, slices, rows, columns), and a picture has one slice. See docs/any-anatomy.md.
+
+    Args:
+        volumes: whether it takes volumes, or pictures.
+        grey: turn colour pictures grey.
+        dimensions: of the network, 2 or 3.
+        slice_axis: 0 for sagittal, 1 for coronal and 2 for axial slices. In 2-D, a volume's thick slices come first.
+        spacing: the network's distance between slices and between pixels, in mm or in a picture's own pixels.
+        picture_side: above 0, each picture's longer side is scaled to so many pixels, whatever `spacing` says.
+        size: the patch's side.
+        depth: its slices, in 3-D.
+        neighbours: the slices on each side that a 2-D network also sees.
+        windows: for each channel, the values that become 0 and 1. None scales each image by its own values.
+        hounsfield: the channels that must be in Hounsfield units.
+        label_values: each class's value in the first site's label maps, the background's first.
+        mirror_axes: those along which mirroring is safe: -3 for slices, -2 for rows and -1 for columns.
+        degrees: the largest turn in training.
+        shift: the largest offset of a patch in training, as a share of its side.
+        thin: some structure is only a pixel or two wide.
+        one_piece: the classes of which only the largest piece is kept; 0 stands for all the structures together.
+        always: the classes that nearly every image has.
+        inside: the classes that nearly never reach the image's edge.
+    """
+
+    volumes: bool = False
+    channels: int = 1
+    grey: bool = False
+    dimensions: int = 2
+    slice_axis: int = 2
+    spacing: Sequence[float] = (1.0, 1.0)
+    picture_side: int = 0
+    size: int = 96
+    depth: int = 0
+    neighbours: int = 0
+    windows: Sequence[Window] = (None,)
+    hounsfield: Sequence[int] = ()
+    label_values: Sequence[int] = (0, 1)
+    mirror_axes: Sequence[int] = ()
+    degrees: float = 0.0
+    shift: float = 0.25
+    thin: bool = False
+    one_piece: Sequence[int] = ()
+    always: Sequence[int] = ()
+    inside: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        axes = {SLICES, ROWS, COLUMNS} if self.dimensions == 3 else {ROWS, COLUMNS}
+        classes = set(range(len(self.label_values)))
+        rules = {
+            "dimensions": (self.dimensions == 2 or (self.volumes and self.dimensions == 3), "2, or 3 for volumes"),
+            "spacing": (np.shape(self.spacing) == (2,) and min(self.spacing) > 0, "two sizes: slice and pixel"),
+            "size": (type(self.size) is int and self.size >= 16 and not self.size % 8, "a multiple of 8, from 16"),
+            "depth": (
+                type(self.depth) is int and (self.depth > 0) == (self.dimensions == 3),
+                "0 in 2-D, and more in 3-D",
+            ),
+            "neighbours": (
+                self.neighbours in range(9 if self.volumes and not self.depth else 1),
+                "0, or up to 8 for a 2-D plan on volumes",
+            ),
+            "slice_axis": (self.slice_axis in range(3), "0, 1 or 2"),
+            "windows": (_fits(self.windows, self.channels), "None or [low, high] for each channel, in a list"),
+            "mirror_axes": (set(self.mirror_axes) <= axes, f"some of {sorted(axes)}"),
+            "one_piece": (set(self.one_piece) <= classes, f"some of {sorted(classes)}"),
+        }
+        for key, (holds, advice) in rules.items():
+            if not holds:
+                raise InputError(f"preprocessing#{key} is {getattr(self, key)}. Use {advice}.")
+
+    @property
+    def patch(self) -> Shape:
+        return (self.depth, self.size, self.size) if self.depth else (self.size, self.size)
+
+    @property
+    def in_channels(self) -> int:
+        return self.channels * (1 + 2 * self.neighbours)
+
+    @property
+    def contrast_change(self) -> float:
+        """How far training changes grey levels, as a share of the usual. Values on a fixed scale mean something."""
+        return 0.1 if any(self.windows) else 1.0
+
+    def shape_for(self, shape: Shape, spacing: Sequence[float]) -> Shape:
+        """That of an image on the network's grid."""
+        pixel = max(shape[1:]) / self.picture_side if self.picture_side else self.spacing[1]
+        wanted = (self.spacing[0] if self.depth else spacing[0], pixel, pixel)
+        scales = (own / target for own, target in zip(spacing, wanted, strict=True))
+        return tuple(
+            length if abs(scale - 1) < _SAME_SCALE else max(1, round(length * scale))
+            for length, scale in zip(shape, scales, strict=True)
+        )
+
+    def prepared(self, image: Tensor, spacing: Sequence[float]) -> Tensor:
+        """On the network's grid, in 0 to 1, and with any neighbouring slices as further channels."""
+        image = resized(image, self.shape_for(image.shape[1:], spacing))
+        image = torch.stack([_scaled(*pair) for pair in zip(image, self.windows, strict=True)])
+        if not self.neighbours:
+            return image
+        step, slices = max(1, round(self.spacing[0] / spacing[0])), torch.arange(image.shape[1], device=image.device)
+        offsets = range(-self.neighbours, self.neighbours + 1)
+        return torch.cat([image[:, (slices + step * offset).clamp(0, len(slices) - 1)] for offset in offsets])
+
+
+def _fits(windows: Sequence[Window], channels: int) -> bool:
+    pairs = isinstance(windows, Sequence) and all(w is None or (np.shape(w) == (2,) and w[0] < w[1]) for w in windows)
+    return pairs and len(windows) == channels
+
+
+def _scaled(channel: Tensor, window: Window) -> Tensor:
+    if window:
+        return ((channel - window[0]) / (window[1] - window[0])).clamp(0, 1)
+    # Padding lies at the least value, and would drag the others' mean down.
+    tissue = channel[channel > channel.min()]
+    tissue = tissue[:: math.ceil(len(tissue) / _SAMPLED_VALUES) or 1]
+    if not len(tissue):
+        return torch.zeros_like(channel)
+    low = float(np.percentile(tissue.cpu().numpy(), 1))
+    low = low if low < float(tissue.mean()) else float(channel.min())
+    # A curve that clips nothing: a small bright structure stays apart, and a coil's glare does not darken the rest.
+    above = (channel - low).clamp_min(0)
+    return above / (above + (float(tissue.mean()) - low))

@@ -1,0 +1,1 @@
+"""From a site's data to a plan, a network and a schedule."""

@@ -1,0 +1,1 @@
+"""Pictures, volumes, DICOM series and their label maps, as sites keep them."""

@@ -1,0 +1,90 @@
+"""The images that inference is pointed at: a table's rows, a folder of pictures, volumes or DICOM, or one file."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from .... import log
+from ....errors import InputError
+from ....io.dicom import looks_like_dicom
+from ....io.files import Failed, loose_case
+from ....io.inputs import inputs_under
+from ....io.read_ahead import CaseSource
+from ....io.sites import Case, Site
+from ....io.tables import Row
+from ....io.volumes import is_label_name, looks_like_labels, stem
+from ..plan import Plan
+from .datasets import CHANNEL, channel_cells, image_paths, is_image
+from .images import Source, open_source, source_of
+from .labelled import Scan
+from .series import DicomSeries, series_among
+
+_LABEL_FOLDER = re.compile(r"(?i)(labels?|masks?|gt|ground.?truths?|segmentations?)(tr|ts)?")
+
+
+class AnatomyInputs(CaseSource[Scan | Failed]):
+    """`output_dir` is never searched, so that a second run does not take the first one's results for input."""
+
+    def __init__(self, site: Site, preprocessing: Plan, output_dir: str | None = None) -> None:
+        self.site, self.plan, self.output_dir = site, preprocessing, output_dir
+        self.series: dict[str, DicomSeries] = {}
+        """Those that were found without a table, by the origin of their rows."""
+
+    def list_readers(self) -> list[Callable[[], Scan | Failed]]:
+        if self.site.has_table:
+            return [partial(self._read, case) for case in self.site.cases]
+        root = self.site.root
+        inputs = inputs_under(root, lambda path: is_image(path) or looks_like_dicom(path), skip=self.output_dir)
+        series, index = series_among((path for path in inputs.files if not is_image(path)), inputs.unreadable)
+        cases = [*self._files([path for path in inputs.files if is_image(path)]), *self._series(series)]
+        if not (cases or index.unreadable):
+            raise InputError(f"dataset_dir {self.site.location} holds no picture, volume or DICOM series to segment.")
+        failed = (partial(Failed, loose_case(path, root, ""), reason) for path, reason in index.unreadable.items())
+        return [*(partial(self._read, case, unlisted=root.is_dir()) for case in cases), *failed]
+
+    def _files(self, paths: Sequence[Path]) -> Iterator[Case]:
+        root, groups = self.site.root, dict[Path, list[Path]]()
+        for path in paths:
+            folders = Path(loose_case(path, root, "").row["image"]).parts[:-1]
+            if path != root and (is_label_name(path) or any(map(_LABEL_FOLDER.fullmatch, folders))):
+                log.info("Passed over %s: it is named like a label map", path)
+            else:
+                groups.setdefault(self._first_channel(path), []).append(path)
+        for first, *others in groups.values():
+            case = loose_case(first, root, stem(first))
+            yield loose_case(first, root, case.patient, **channel_cells([first, *others], case.root))
+
+    def _first_channel(self, path: Path) -> Path:
+        """X_0000 and X_0001 are one image if the model takes just so many channels."""
+        if not (named := CHANNEL.fullmatch(stem(path))):
+            return path
+        *own, next_one = (
+            path.with_name(path.name.replace(named[0], f"{named[1]}_{n:04}")) for n in range(self.plan.channels + 1)
+        )
+        return own[0] if path in own and all(map(Path.exists, own)) and not next_one.exists() else path
+
+    def _series(self, found: Sequence[DicomSeries]) -> Iterator[Case]:
+        """Each is called after its folder, and also after its number where that folder holds several."""
+        root, shared = self.site.root, Counter(series.location for series in found)
+        for series in found:
+            place, about = series.location, series.images[0].series
+            name = root.resolve().name if place == root else loose_case(place, root, "").row["image"]
+            name += f"_series{about.number or about.uid}" * (shared[place] > 1)
+            self.series[origin := f"{about.uid} in {place}"] = series
+            yield Case(series.study.patient or series.study.uid, "", root, Row(origin, {"image": name}))
+
+    def source(self, case: Case) -> Source:
+        series = self.series.get(case.row.origin)
+        return source_of([series.volume()], self.plan) if series else open_source(image_paths(case), self.plan)
+
+    def _read(self, case: Case, unlisted: bool = False) -> Scan | Failed:
+        """`unlisted` files were only found in a folder, and may turn out to be label maps."""
+        try:
+            scan = Scan.of(case, self.source(case), self.plan)
+        except InputError as error:
+            return Failed(case, str(error))
+        if unlisted and looks_like_labels(scan.image.numpy()):
+            return Failed(case, f"Passed over {scan.source.path}: it is a label map", passed_over=True)
+        return scan
