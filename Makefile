@@ -78,7 +78,8 @@ $(LABEL)/.installed: $(LABEL)/.created pyproject.toml constraints.txt | $(NEEDS_
 label-server: $(LABEL)/.installed
 	$(LABEL)/bin/python -m common.label_app --studies "$(STUDIES)" --workspace "$(WORKSPACE)" --port $(PORT) \
 		--site_name "$(SITE_NAME)" $(if $(CARDIAC_MODEL),--cardiac_model "$(CARDIAC_MODEL)") \
-		$(if $(BREAST_MODEL),--breast_model "$(BREAST_MODEL)") $(if $(BACKBONE),--backbone "$(BACKBONE)")
+		$(if $(BREAST_MODEL),--breast_model "$(BREAST_MODEL)") $(if $(BACKBONE),--backbone "$(BACKBONE)") \
+		$(if $(ANATOMY_MODEL),--anatomy_model "$(ANATOMY_MODEL)")
 
 test-label: install $(LABEL)/.installed
 	$(BIN)/python -m pytest -m label_server

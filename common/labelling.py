@@ -5,19 +5,32 @@ from pathlib import Path
 from typing import ClassVar
 
 from .engine.scorer import Cells
+from .errors import InputError
 from .task import Task
+
+
+def viewer_segments(info: Cells) -> dict[int, str]:
+    """A viewer numbers segments as they stand in its list, and says which is which."""
+    try:
+        named = {int(each["idx"]): each["name"].strip() for each in info.get("label_info") or ()}
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError("label_info must list each segment's name and idx.") from None
+    return {value: name for value, name in named.items() if value}
 
 
 class LabellingTask(Task, ABC):
     name: ClassVar[str]
     bundle: ClassVar[str]
-    starter: ClassVar[Path]
-    suffixes: ClassVar[tuple[str, ...]]
-    offer: ClassVar[Cells]
+    starter: ClassVar[Path | None]
+    suffixes: tuple[str, ...]
+    offer: Cells
     """What the server tells its clients."""
 
     backbone: str | None = None
     """A local copy of the pretrained network that the task would otherwise fetch."""
+
+    def serve(self, model_dir: Path) -> None:
+        """For a task whose files and classes depend on its model."""
 
     def reads(self, path: Path) -> bool:
         return path.name.lower().endswith(self.suffixes)

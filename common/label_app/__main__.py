@@ -12,8 +12,7 @@ from monailabel.main import Main
 from .. import command_line
 from ..errors import InputError
 from ..io.results import write_bytes
-from .app import stores
-from .datastore import TASKS
+from .models import TASKS, every_store, offered
 
 _MAIN = f"from {__package__}.app import ContinualApp\n"  # MONAI Label looks for the class in main.py
 
@@ -23,11 +22,26 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--studies", type=Path, required=True, help="the images; labels are saved in it")
     parser.add_argument("--workspace", type=Path, required=True, help="for the model folders and the log")
     for task in TASKS.values():
-        parser.add_argument(f"--{task.name}_model", type=Path, help="a model folder; by default the starter model")
+        parser.add_argument(f"--{task.name}_model", type=Path, help="a model folder; by default any starter model")
     parser.add_argument("--backbone", default="", help="DINOv2's model.safetensors, where the hub cannot be reached")
     parser.add_argument("--site_name", default="", help="this site's name in the lineage")
     parser.add_argument("--port", type=int, default=8000)
     return parser.parse_args()
+
+
+def _add_models(workspace: Path, arguments: argparse.Namespace) -> None:
+    stores = every_store(workspace)
+    given = {name: folder for name, store in stores.items() if (folder := vars(arguments)[f"{store.task.name}_model"])}
+    used = [store.task for name, store in stores.items() if name in given or store.names]
+    if any(task.starter for task in used) and not all(task.starter for task in used):
+        raise InputError(
+            f"An anatomy model is served alone, and {workspace} would hold others. Give it a new workspace."
+        )
+    for name, folder in given.items():
+        stores[name].add(folder)
+    for store in offered(stores).values():
+        if not store.names and store.task.starter:
+            store.add(store.task.starter)
 
 
 def main() -> None:
@@ -35,11 +49,7 @@ def main() -> None:
     command_line.tune_process()
     workspace = arguments.workspace.expanduser().resolve()
     try:
-        for store in stores(workspace).values():
-            if given := getattr(arguments, f"{store.task.name}_model"):
-                store.add(given)
-            elif not store.names:
-                store.add(store.task.starter)
+        _add_models(workspace, arguments)
         if not (main_file := workspace / "main.py").exists():
             write_bytes(main_file, _MAIN.encode())
         elif "ContinualApp" not in main_file.read_text():

@@ -9,31 +9,31 @@ from monailabel.tasks.activelearning.random import Random
 from .. import __version__
 from ..engine.scorer import Cells
 from ..errors import InputError
-from .datastore import TASKS, CheckedDatastore
+from .datastore import CheckedDatastore
 from .inference import Inference
 from .model_store import ModelStore
+from .models import every_store, offered
 from .next_case import MostUncertain
 from .training import Update
 
 
-def stores(workspace: Path) -> dict[str, ModelStore]:
-    return {name: ModelStore(workspace / "model", task) for name, task in TASKS.items()}
-
-
 class ContinualApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self._stores = stores(Path(app_dir))
-        for task in TASKS.values():
-            task.backbone = conf.get("backbone") or None
-        labels = list(next(iter(TASKS.values())).offer["labels"])
+        self._stores = offered(every_store(Path(app_dir)))
+        self._tasks = [store.task for store in self._stores.values()]
+        for store in self._stores.values():
+            store.task.backbone = conf.get("backbone") or None
+            if store.names:
+                store.task.serve(store.path())
+        labels = list(self._tasks[0].offer["labels"])
         about = "Models that keep learning. Research software, not a medical device."
         super().__init__(app_dir, studies, conf, "Continual bundles", about, __version__, labels)
 
     def init_datastore(self) -> CheckedDatastore:
-        return CheckedDatastore(self.studies, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD)
+        return CheckedDatastore(self.studies, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD, self._tasks)
 
     def init_infers(self) -> dict[str, Inference]:
-        return {name: Inference(store) for name, store in self._stores.items()}
+        return {name: Inference(store, self._tasks) for name, store in self._stores.items()}
 
     def init_trainers(self) -> dict[str, Update]:
         site_name = self.conf.get("site_name", "")

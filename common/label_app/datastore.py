@@ -1,6 +1,7 @@
 """MONAI Label's folder of images and labels, which here takes in only what can be trained on."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from monailabel.datastore.local import LocalDatastore
@@ -11,24 +12,22 @@ from ..errors import InputError
 from ..io.files import safe_name
 from ..io.volumes import is_label_name
 from ..labelling import LabellingTask
-from ..tasks.breast.labelling import BreastLabelling
-from ..tasks.cardiac.labelling import CardiacLabelling
 
-TASKS: dict[str, LabellingTask] = {"cardiac-segmentation": CardiacLabelling(), "breast-density": BreastLabelling()}
 _REPLACED = "replaced-"
 
 
-def task_of(image: Path) -> LabellingTask:
-    for task in TASKS.values():
+def task_of(tasks: Sequence[LabellingTask], image: Path) -> LabellingTask:
+    for task in tasks:
         if task.reads(image):
             return task
-    endings = ", ".join(suffix for task in TASKS.values() for suffix in task.suffixes)
+    endings = ", ".join(suffix for task in tasks for suffix in task.suffixes)
     raise InputError(f"{image.name} is no image of any model. The server reads {endings}.")
 
 
 class CheckedDatastore(LocalDatastore):
-    def __init__(self, studies: str, auto_reload: bool) -> None:
-        endings = [suffix for task in TASKS.values() for suffix in task.suffixes]
+    def __init__(self, studies: str, auto_reload: bool, tasks: Sequence[LabellingTask]) -> None:
+        self._tasks = tasks
+        endings = [suffix for task in tasks for suffix in task.suffixes]
         patterns = [f"*{form}" for suffix in endings for form in (suffix, suffix.upper())]
         super().__init__(studies, extensions=patterns, auto_reload=auto_reload)
 
@@ -53,7 +52,7 @@ class CheckedDatastore(LocalDatastore):
         _require_plain(image_id)
         if self.get_image_uri(image_id):  # the stock store would replace the image, and forget its label
             raise InputError(f"The server already has an image {image_id!r}. Choose another name, or remove that one.")
-        task_of(upload := Path(image_filename)).require_readable(upload)
+        task_of(self._tasks, upload := Path(image_filename)).require_readable(upload)
         return super().add_image(image_id, image_filename, image_info)
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Cells) -> str:
@@ -62,7 +61,9 @@ class CheckedDatastore(LocalDatastore):
         if tag != DefaultLabelTag.FINAL:
             return super().save_label(image_id, label_filename, tag, label_info)
         with tempfile.TemporaryDirectory() as scratch:
-            label = task_of(image).accepted_label(image, Path(label_filename), label_info, Path(scratch, "label"))
+            label = task_of(self._tasks, image).accepted_label(
+                image, Path(label_filename), label_info, Path(scratch, "label")
+            )
             if (earlier := self.final_label(image_id)).is_file() and earlier.read_bytes() != label.read_bytes():
                 number = sum(name.startswith(_REPLACED) for name in self.get_labels_by_image_id(image_id)) + 1
                 super().save_label(image_id, str(earlier), f"{_REPLACED}{number}", {})

@@ -30,6 +30,9 @@ class Series:
     number: str
     description: str
 
+    def is_among(self, names: Sequence[str]) -> bool:
+        return any(name.casefold() in (self.number, self.uid, self.description.casefold()) for name in names)
+
     def __str__(self) -> str:
         return f"series {self.number or self.uid}" + (f" ({self.description})" if self.description else "")
 

@@ -148,6 +148,10 @@ class Plan:
         """How far training changes grey levels, as a share of the usual. Values on a fixed scale mean something."""
         return 0.1 if any(self.windows) else 1.0
 
+    def as_label_values(self, mask: np.ndarray) -> np.ndarray:
+        """With the first site's values in place of the classes' numbers."""
+        return np.array(self.label_values, np.min_scalar_type(max(self.label_values)))[mask]
+
     def shape_for(self, shape: Shape, spacing: Sequence[float]) -> Shape:
         """That of an image on the network's grid."""
         pixel = max(shape[1:]) / self.picture_side if self.picture_side else self.spacing[1]

@@ -18,7 +18,6 @@ from .reading.images import PictureSource, Source, open_source, source_of
 from .reading.labelled import Scan
 from .reading.pictures import PictureArray
 from .task import Anatomy
-from .writer import label_values
 
 _ARRAY = Path("the array")
 
@@ -91,4 +90,6 @@ class AnatomySegmenter(LoadedModel):
         with self._predicting() as network:
             found: Segmented = self._inferer(scan.to(self._hardware.device), network)
         confidence = {names[number]: value for number, value in found.confidence.items()}
-        return AnatomyMask(source, label_values(found.mask, plan), Sizes.of(source, found, names, plan), confidence)
+        return AnatomyMask(
+            source, plan.as_label_values(found.mask.numpy()), Sizes.of(source, found, names, plan), confidence
+        )

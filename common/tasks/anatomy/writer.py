@@ -3,33 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from pydicom.sr.coding import Code
-from torch import Tensor
 
 from ... import log
 from ...engine.scorer import Cells
 from ...engine.writer import Writer
 from ...io.files import Failed
 from ...io.results import write_csv
-from ...io.volumes import stem_path
 from ...reports.page import Link, Section, write_report
 from .inferer import Segmented
 from .measuring import UNITS, Sizes
 from .overlays import colour_key, overlay
 from .plan import Plan
 from .reading.classes import column_name
-from .reading.images import VolumeSource
+from .reading.inputs import output_stem
 from .reading.labelled import Scan
-from .reading.series import SeriesVolume
 
 # Nothing says which anatomy a class is, so its code is the most general one, and its label has the name.
 _TISSUE = Code("85756007", "SCT", "Tissue")
-
-
-def label_values(mask: Tensor, plan: Plan) -> np.ndarray:
-    """With the first site's values in place of the classes' numbers."""
-    return np.array(plan.label_values, np.min_scalar_type(max(plan.label_values)))[mask.numpy()]
 
 
 def _figure(value: float | None) -> str:
@@ -53,11 +44,9 @@ class AnatomyWriter(Writer[Scan, Segmented]):
     def add(self, scan: Scan, found: Segmented) -> None:
         source, case = scan.source, scan.case
         self.begin([case])
-        # A series' folder has no ending to take off, though its name may have dots.
-        is_series = isinstance(source, VolumeSource) and isinstance(source.file, SeriesVolume)
-        wanted = case.row["image"] if is_series else stem_path(case.row["image"])
-        name = self.claim(wanted, [source.mask_ending, "_seg.html", *["_seg.dcm"] * is_series])
-        source.save_like(label_values(found.mask, self.plan), self.output / f"{name}{source.mask_ending}")
+        is_series = bool(source.series)
+        name = self.claim(output_stem(case, source), [source.mask_ending, "_seg.html", *["_seg.dcm"] * is_series])
+        source.save_like(self.plan.as_label_values(found.mask.numpy()), self.output / f"{name}{source.mask_ending}")
         errors = (
             self.attempt(self._write_dicom, scan, found, self.output / f"{name}_seg.dcm")
             if is_series and self.dicom
@@ -75,9 +64,9 @@ class AnatomyWriter(Writer[Scan, Segmented]):
         from ...io.dicom_results import identity
         from ...io.dicom_stacks.segmentation import write_segmentation
 
-        assert isinstance(scan.source, VolumeSource) and isinstance(scan.source.file, SeriesVolume)
+        assert scan.source.series
         mask, segments = scan.source.as_stored(found.mask.numpy()).T, [(name, _TISSUE) for name in self.classes[1:]]
-        write_segmentation(path, scan.source.file, 0, mask, segments, self.model_hash, **identity(0, "Segmentation"))
+        write_segmentation(path, scan.source.series, 0, mask, segments, self.model_hash, **identity(0, "Segmentation"))
 
     def _write_page(self, scan: Scan, found: Segmented, sizes: Sizes, name: str) -> str:
         verdict = f"Flagged: {self.rows[-1]['qc']}." if self.rows[-1]["qc"] else "Nothing was flagged."

@@ -4,7 +4,6 @@ import json
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
 
 from scipy.stats import entropy
 
@@ -27,7 +26,7 @@ _grader = lru_cache(4)(DensityGrader)
 class BreastLabelling(BreastDensity, LabellingTask):
     name, bundle, starter = "breast", BREAST, DENSITY_STARTER
     suffixes = (*PICTURE_SUFFIXES, ".dcm")
-    offer: ClassVar = {
+    offer = {  # noqa: RUF012
         "type": "classification",
         "dimension": 2,
         "description": "BI-RADS density of a mammogram",

@@ -3,14 +3,13 @@
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 
 from ...engine.scorer import Cells
 from ...errors import InputError
 from ...io.slicer_segments import is_segmentation
-from ...labelling import LabellingTask
+from ...labelling import LabellingTask, viewer_segments
 from ...reports.figures import CLASS_COLOURS
 from ...shipped import CARDIAC, STARTER
 from .reading.label_order import STRUCTURES, LabelOrder
@@ -29,7 +28,7 @@ _segmenter = lru_cache(4)(Segmenter)
 class CardiacLabelling(Cardiac, LabellingTask):
     name, bundle, starter = "cardiac", CARDIAC, STARTER
     suffixes = (".nii.gz", ".nii", ".nrrd", ".mha")
-    offer: ClassVar = {
+    offer = {  # noqa: RUF012
         "type": "segmentation",
         "dimension": 3,
         "description": "Both ventricles and the myocardium in short-axis cine MR, 3-D or 4-D",
@@ -65,7 +64,7 @@ class CardiacLabelling(Cardiac, LabellingTask):
                 f"The label has {len(stored)} frames, and {image.name} has {grid.frame_count}. "
                 "Send them all, with those that are not drawn left empty."
             )
-        values = _order(None if named else info.get("label_info")).apply(stored, Path("The label"))
+        values = _order({} if named else viewer_segments(info)).apply(stored, Path("The label"))
         if not values.any():
             raise InputError("The label has nothing drawn. Draw it, or go on to the next case.")
         grid.save_like(values, file := scratch.with_suffix(".nii.gz"))
@@ -76,13 +75,8 @@ class CardiacLabelling(Cardiac, LabellingTask):
         return [{"image": image, "label": label, "frame": frame} for frame in frames]
 
 
-def _order(segments: Any) -> LabelOrder:
-    """A viewer numbers segments as they stand in its list, and says which is which."""
-    try:
-        named = {int(each["idx"]): each["name"].strip().lower() for each in segments or ()}
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError("label_info must list each segment's name and idx.") from None
-    known = {value: _STRUCTURE_NAMES.get(name, name) for value, name in named.items() if value}
+def _order(segments: dict[int, str]) -> LabelOrder:
+    known = {value: _STRUCTURE_NAMES.get(name.lower(), name.lower()) for value, name in segments.items()}
     if unknown := [name for name in known.values() if name not in STRUCTURES]:
         raise InputError(f"The segment {unknown[0]!r} is unknown. Keep only {', '.join(_STRUCTURE_NAMES)}.")
     return LabelOrder.stated(known or STRUCTURES)

@@ -1,15 +1,11 @@
 """From a DICOM export and its contours to a site with `cases.csv`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from torch import nn
 
 from ... import log
-from ...engine.hardware import Hardware
 from ...engine.writer import report_failures
 from ...errors import InputError
 from ...folder.output import new_site_folder
@@ -19,9 +15,7 @@ from ...io.files import OutputNames, safe_name
 from ...io.inputs import Inputs, inputs_under
 from ...io.results import write_csv
 from ...io.sites import Site
-from ...task import Task
-from ..segmentation.drafts import draft_cell
-from .inferer import HeartInferer
+from ..segmentation.drafts import Drafter, draft_cell
 from .measuring.support import picture_faults
 from .measuring.volumetry import end_phases, volumes_ml
 from .reading.cine.assembly import CineVolume
@@ -34,30 +28,12 @@ from .reading.structure_names import Stated, StructureNames
 _NUMBERING = " ".join(f"{name}={value}" for name, value in STRUCTURES.items())
 
 
-@dataclass
-class Drafter:
-    """Segments studies that have no contours. The model is opened only if there is one."""
-
-    task: Task
-    model_dir: str
-    network: nn.Module
-    inferer: HeartInferer
-    hardware: Hardware
-
-    @cached_property
-    def _predictor(self) -> nn.Module:
-        try:
-            return self.task.load(self.model_dir, self.network)[1].requires_grad_(False)
-        except InputError as error:
-            raise InputError(f"A study has no contours, and draft masks need a model: {error}") from None
-
-    def __call__(self, scan: Scan) -> dict[int, np.ndarray]:
-        with self.hardware.autocast():
-            masks = self.inferer(scan.to(self.hardware.device), self._predictor).masks.numpy()
-        ends = end_phases([volumes_ml(mask, scan.volume) for mask in masks])
-        if ends is None:
-            raise InputError(f"{scan.case.patient}: the model finds no beating LV in {scan.case.row.origin}. Draw it.")
-        return {frame: masks[frame] for frame in ends}
+def _drafts(drafter: Drafter, scan: Scan) -> dict[int, np.ndarray]:
+    masks = drafter(scan).masks.numpy()
+    ends = end_phases([volumes_ml(mask, scan.volume) for mask in masks])
+    if ends is None:
+        raise InputError(f"{scan.case.patient}: the model finds no beating LV in {scan.case.row.origin}. Draw it.")
+    return {frame: masks[frame] for frame in ends}
 
 
 def _polygon_owners(files: Sequence[Path], export: DicomExport) -> tuple[dict[int, list[Path]], list[str]]:
@@ -130,7 +106,7 @@ def _write_site(
             log.warning("%s: %s", study.patient, note)
         if contour_files and not labels:
             raise InputError(f"{contour_files[0]} has no usable contour: {'; '.join(reader.notes)}.")
-        labels = labels or drafter(scan)
+        labels = labels or _drafts(drafter, scan)
         folder = names.claim(f"{safe_name(scan.case.patient)}/{safe_name(study.uid)}")
         return _write_phases(scan, labels, not drawn, output, folder)
 

@@ -165,9 +165,7 @@ class Numbering:
     @classmethod
     def of(cls, site: AnatomySite, model: Classes) -> "Numbering":
         if (stated := stated_classes(site)) is None:
-            places = {value: number for number, value in enumerate(model.values())}
-            binary = len(model) == 2 and model[BACKGROUND] == 0 and set(places) - {0} <= _BINARY
-            return cls(model, places | (dict.fromkeys(_BINARY, 1) if binary else {}), stated=False)
+            return model_numbering(model)
         places = {value: cls._required(name, value, model, site.root) for name, value in stated.items()}
         if len(set(places.values())) < len(places):
             raise InputError(f"Two classes of {site.root} stand for one of the model's. Name them as in {model}.")
@@ -212,3 +210,10 @@ class Numbering:
         if unknown := [name for name in names if simplified(name) not in known]:
             raise case.row.error(f"structures has {unknown[0]!r}. Use some of {', '.join(list(self.model)[1:])}.")
         return {0, *(known[simplified(name)] for name in names)}
+
+
+def model_numbering(model: Classes) -> Numbering:
+    """For label maps with the first site's values. A single structure may be 1 in some and 255 in others."""
+    places = {value: number for number, value in enumerate(model.values())}
+    binary = len(model) == 2 and model[BACKGROUND] == 0 and set(places) - {0} <= _BINARY
+    return Numbering(model, places | (dict.fromkeys(_BINARY, 1) if binary else {}), stated=False)

@@ -16,6 +16,7 @@ from ....io.volumes import is_volume, stem
 from .pictures import is_picture
 
 DESCRIPTION = "dataset.json"
+MAX_CHANNEL_FILES = 9
 CHANNEL = re.compile(r"(.+)_(\d{4})")
 """nnU-Net's names: the case, and the channel from 0."""
 
@@ -31,9 +32,12 @@ def image_paths(case: Case) -> list[Path]:
     return [case.path("image"), *(case.path(name) for name in case.file_columns if name not in ("image", "label"))]
 
 
+def channel_columns() -> list[str]:
+    return ["image", *(f"image{number}" for number in range(2, MAX_CHANNEL_FILES + 1))]
+
+
 def channel_cells(paths: list[Path], root: Path) -> dict[str, str]:
-    names = ("image", *(f"image{number}" for number in range(2, len(paths) + 1)))
-    return {name: path.relative_to(root).as_posix() for name, path in zip(names, paths, strict=True)}
+    return {name: path.relative_to(root).as_posix() for name, path in zip(channel_columns(), paths, strict=False)}
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class AnatomySite(Site):
         for path in self._files(folder):
             whole = stem(path) in labels or ("training" in self.description and "channel_names" not in self.description)
             named = CHANNEL.fullmatch(stem(path))
-            is_channel = named and int(named[2]) < 9 and (not whole or named[1] in labels)
+            is_channel = named and int(named[2]) < MAX_CHANNEL_FILES and (not whole or named[1] in labels)
             found.setdefault(named[1] if named and is_channel else stem(path), []).append(path)
         for name, paths in found.items():
             numbers = [named and int(named[2]) for named in map(CHANNEL.fullmatch, map(stem, paths))]

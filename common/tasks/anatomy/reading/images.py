@@ -18,7 +18,7 @@ from ....io.volumes import Volume, is_volume
 from ..flags import Fault
 from ..plan import Plan, Shape
 from .pictures import PictureFile, is_picture
-from .series import series_in
+from .series import SeriesVolume, series_in
 
 type Segments = dict[int, str]
 """The name that a label file itself gives to each value."""
@@ -36,6 +36,7 @@ class Source(ABC):
     shape: Shape
     spacing: tuple[float, float, float]
     faults: Sequence[Flag] = ()
+    series: SeriesVolume | None = None
     mask_ending: ClassVar[str]
 
     @abstractmethod
@@ -134,6 +135,7 @@ class VolumeSource(Source):
 
     def __init__(self, files: Sequence[Volume], slice_axis: int = 2, own_slices: bool = True) -> None:
         self.file, self.path = files[0], files[0].path
+        self.series = self.file if isinstance(self.file, SeriesVolume) else None
         self._orientation = nib.io_orientation(self.file.affine_mm)
         anatomical, sizes = self._orientation[:, 0].astype(int).tolist(), nib.affines.voxel_sizes(self.file.affine_mm)
         sizes = np.where(np.equal(self.file.shape, 1), np.inf, sizes)
@@ -171,12 +173,16 @@ class VolumeSource(Source):
             for number, (_, layer, value) in enumerate(segments, start=1):
                 drawn[layers[..., layer] == value] = number
             names = {number: name for number, (name, *_) in enumerate(segments, start=1)}
-            return np.flip(on_grid(drawn, file, self.file).transpose(self._axes), self._flips), names
+            return self.oriented(on_grid(drawn, file, self.file)), names
         if file.frame_count > 1:
             raise InputError(
                 f"{path} has {file.frame_count} channels. Save one label map, with a value for each class."
             )
         return np.flip(self._aligned(file).voxels()[0], self._flips), {}
+
+    def oriented(self, stored: np.ndarray) -> np.ndarray:
+        """Undo `as_stored`."""
+        return np.flip(stored.transpose(self._axes), self._flips)
 
     def as_stored(self, array: np.ndarray) -> np.ndarray:
         return self._turned[0].as_stored(np.flip(array, self._flips)[None])

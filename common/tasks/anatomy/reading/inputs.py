@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from .... import log
@@ -13,8 +13,8 @@ from ....io.files import Failed, loose_case
 from ....io.inputs import inputs_under
 from ....io.read_ahead import CaseSource
 from ....io.sites import Case, Site
-from ....io.tables import Row
-from ....io.volumes import is_label_name, looks_like_labels, stem
+from ....io.tables import Row, listed
+from ....io.volumes import is_label_name, looks_like_labels, stem, stem_path
 from ..plan import Plan
 from .datasets import CHANNEL, channel_cells, image_paths, is_image
 from .images import Source, open_source, source_of
@@ -24,25 +24,43 @@ from .series import DicomSeries, series_among
 _LABEL_FOLDER = re.compile(r"(?i)(labels?|masks?|gt|ground.?truths?|segmentations?)(tr|ts)?")
 
 
-class AnatomyInputs(CaseSource[Scan | Failed]):
-    """`output_dir` is never searched, so that a second run does not take the first one's results for input."""
+def output_stem(case: Case, source: Source) -> str:
+    """A series' folder has no ending to take off, though its name may have dots."""
+    name = case.row["image"]
+    return name.removesuffix(".dcm") if source.series else stem_path(name)
 
-    def __init__(self, site: Site, preprocessing: Plan, output_dir: str | None = None) -> None:
+
+class AnatomyInputs(CaseSource[Scan | Failed]):
+    """`output_dir` is never searched, so that a second run does not take the first one's results for input.
+
+    `series` chooses among DICOM series by number, UID or description.
+    """
+
+    def __init__(self, site: Site, preprocessing: Plan, output_dir: str | None = None, series: object = None) -> None:
         self.site, self.plan, self.output_dir = site, preprocessing, output_dir
+        self._wanted = list(map(str, listed(series)))
         self.series: dict[str, DicomSeries] = {}
         """Those that were found without a table, by the origin of their rows."""
 
-    def list_readers(self) -> list[Callable[[], Scan | Failed]]:
+    @cached_property
+    def found(self) -> tuple[list[Case], dict[Path, str]]:
+        """The cases, and the files that cannot be read."""
         if self.site.has_table:
-            return [partial(self._read, case) for case in self.site.cases]
-        root = self.site.root
-        inputs = inputs_under(root, lambda path: is_image(path) or looks_like_dicom(path), skip=self.output_dir)
+            return self.site.cases, {}
+        inputs = inputs_under(self.site.root, lambda p: is_image(p) or looks_like_dicom(p), skip=self.output_dir)
         series, index = series_among((path for path in inputs.files if not is_image(path)), inputs.unreadable)
+        series = [own for own in series if not self._wanted or own.images[0].series.is_among(self._wanted)]
+        if self._wanted and not series:
+            raise InputError(f"series: nothing in {self.site.root} has the number, UID or description {self._wanted}.")
         cases = [*self._files([path for path in inputs.files if is_image(path)]), *self._series(series)]
         if not (cases or index.unreadable):
             raise InputError(f"dataset_dir {self.site.location} holds no picture, volume or DICOM series to segment.")
-        failed = (partial(Failed, loose_case(path, root, ""), reason) for path, reason in index.unreadable.items())
-        return [*(partial(self._read, case, unlisted=root.is_dir()) for case in cases), *failed]
+        return cases, index.unreadable
+
+    def list_readers(self) -> list[Callable[[], Scan | Failed]]:
+        (cases, unreadable), unlisted = self.found, not self.site.has_table and self.site.root.is_dir()
+        failed = (partial(Failed, loose_case(path, self.site.root, ""), reason) for path, reason in unreadable.items())
+        return [*(partial(self._read, case, unlisted) for case in cases), *failed]
 
     def _files(self, paths: Sequence[Path]) -> Iterator[Case]:
         root, groups = self.site.root, dict[Path, list[Path]]()

@@ -19,7 +19,7 @@ from ....io.sites import Case, Site
 from ....io.tables import Row, listed
 from ....io.volumes import is_label_name, is_volume, looks_like_labels, stem
 from .cine.assembly import assemble
-from .cine.stacks import choose_stack, is_wanted
+from .cine.stacks import choose_stack
 from .scans import Scan, frame_of, paired, read_image
 from .short_axis import ShortAxis
 from .trigger_files import TriggerCine, cines_among
@@ -54,7 +54,7 @@ class DicomExport:
         self.root, self.index = root, index_dicom(inputs.files, inputs.unreadable, ["MR"])
         self.series = [str(name) for name in listed(series) if name is not None]
         images = (image for study in self.index.studies.values() for image in study.images)
-        if self.series and not any(is_wanted(image.series, self.series) for image in images):
+        if self.series and not any(image.series.is_among(self.series) for image in images):
             raise InputError(f"series: nothing in {root} has the number, UID or description {series}. Correct it.")
         self.studies = [study for study in self.index.studies.values() if study.has_images]
         for study in self.index.studies.values():

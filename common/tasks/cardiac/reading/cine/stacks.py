@@ -78,7 +78,7 @@ class Stack:
 
 def choose_stack(study: DicomStudy, wanted: Sequence[str] = ()) -> Stack:
     """The short-axis cine, from the `wanted` series if the study has any. Its notes say what was passed over."""
-    chosen = [image for image in study.images if is_wanted(image.series, wanted)]
+    chosen = [image for image in study.images if image.series.is_among(wanted)]
     images = chosen or study.images
     reasons = dict.fromkeys((image.series for image in study.images), "not chosen" if chosen else "not a cine")
     reasons |= {image.series: image.other_kind for image in images if image.other_kind}
@@ -113,10 +113,6 @@ def choose_stack(study: DicomStudy, wanted: Sequence[str] = ()) -> Stack:
     own = {image for run in stacks[0].runs for image in run.images}
     stacks[0].others = [image for image in images if image not in own]
     return stacks[0]
-
-
-def is_wanted(series: Series, wanted: Sequence[str]) -> bool:
-    return any(name.casefold() in (series.number, series.uid, series.description.casefold()) for name in wanted)
 
 
 def _clusters[Item](items: Iterable[Item], belong_together: Callable[[Item, Item], bool]) -> list[list[Item]]:
