@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from common import command_line
+from common.tasks.anatomy.phantom import write_picture_sites
 from common.tasks.breast.phantom import write_breast_sites
 from common.tasks.cardiac.phantom import write_cardiac_sites
 
-from .helpers import BREAST, CARDIAC, train
+from .helpers import ANATOMY, BREAST, CARDIAC, train
 
 command_line.tune_process()
 
@@ -43,6 +44,18 @@ def classifier(breast_sites, tmp_path_factory):
         "exact_importance": True,
     }
     return train(BREAST, breast_sites[0], tmp_path_factory.mktemp("classifier"), **keys)
+
+
+@pytest.fixture(scope="session")
+def picture_sites(tmp_path_factory):
+    return write_picture_sites(tmp_path_factory.mktemp("discs"), (8, 1, 3))
+
+
+@pytest.fixture(scope="session")
+def disc_segmenter(picture_sites, tmp_path_factory):
+    keys = {"steps_per_epoch": 80, "first_learning_rate": 0.02, "method": "paper+generative_replay+ewc"}
+    folder, classes = tmp_path_factory.mktemp("segmenter"), {"rim": 1, "cup": 2}
+    return train(ANATOMY, picture_sites[0], folder, classes=classes, site_name="A", **keys)
 
 
 @pytest.fixture

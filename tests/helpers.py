@@ -12,7 +12,7 @@ import torch
 
 from common.errors import plain_errors
 from common.evaluation.agreement import confusion_by_patient
-from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+from common.shipped import ANATOMY, BREAST, BUNDLES, CARDIAC, GENERATOR
 from common.tasks.cardiac.preprocessing import CardiacPreprocessing
 from common.tasks.cardiac.reading.deliveries import CardiacSite
 from common.tasks.cardiac.reading.scans import LabelledScans
@@ -38,7 +38,14 @@ SCHEDULES = {
     BREAST: {**_SHORT, "strict_keys": False},
 }
 SCHEDULES[GENERATOR] = {"max_epochs": 1, "generator_steps_per_epoch": 2}
+SCHEDULES[ANATOMY] = SCHEDULES[CARDIAC]
 SMALL = {
+    ANATOMY: {
+        **_GENERATOR,
+        "network_def#widths": [8, 16, 32],
+        "generator_def#widths": [4, 8, 8],
+        "noise_generator_def#widths": [8, 8, 4],
+    },
     CARDIAC: {
         **_PREPROCESSING,
         **_GENERATOR,
@@ -108,6 +115,10 @@ def change_volume(path, change):
 
 def lineage(model):
     return json.loads((model / "lineage.json").read_text())
+
+
+def plan_of(model):
+    return lineage(model)["components"]["preprocessing"]["arguments"]
 
 
 def tensors(model, name="model.pt"):

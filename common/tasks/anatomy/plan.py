@@ -181,13 +181,13 @@ def _fits(windows: Sequence[Window], channels: int) -> bool:
 def _scaled(channel: Tensor, window: Window) -> Tensor:
     if window:
         return ((channel - window[0]) / (window[1] - window[0])).clamp(0, 1)
-    # Padding lies at the least value, and would drag the others' mean down.
+    # Padding lies at the least value, and would drag the percentiles down.
     tissue = channel[channel > channel.min()]
     tissue = tissue[:: math.ceil(len(tissue) / _SAMPLED_VALUES) or 1]
     if not len(tissue):
         return torch.zeros_like(channel)
-    low = float(np.percentile(tissue.cpu().numpy(), 1))
-    low = low if low < float(tissue.mean()) else float(channel.min())
-    # A curve that clips nothing: a small bright structure stays apart, and a coil's glare does not darken the rest.
-    above = (channel - low).clamp_min(0)
-    return above / (above + (float(tissue.mean()) - low))
+    low, high = np.percentile(tissue.cpu().numpy(), [1, 99.5]).tolist()
+    low = low if low < high else float(channel.min())
+    # The curve bends before it clips, so that a small bright structure stays apart from the brightest tissue.
+    above = (channel - low).clamp_min(0) / (high - low)
+    return (1.5 * above / (above + 1)).clamp(max=1)

@@ -25,7 +25,7 @@ from .scorer import SURFACE_DICE, AnatomyScorer
 from .writer import AnatomyWriter
 
 _PAINTING = ("style_replay", "whitening", "generative_replay")
-_PAINTED_SIDE = 32
+_PAINTED_SIDE = 16
 
 
 class Anatomy(Segmentation):
@@ -35,15 +35,16 @@ class Anatomy(Segmentation):
     scores = (DICE, HD95, SURFACE_DICE)
 
     def plan(self, workflow: str, parser: ConfigParser, parent: ModelFolder | None) -> Sequence[str]:
-        if "preprocessing" not in (config := parser.get()):
+        if workflow in ("accept", "experiment", "pack"):
             return ()
+        config = parser.get()
         if workflow == "adopt" and not config["dataset_dir"]:
             raise InputError("dataset_dir is not set. Give a labelled site, from which the plan and the classes come.")
         trains = workflow == "train" and (parent or config["from_scratch"]) and config["dataset_dir"]
         reasons = fill_plan(parser, from_data=bool(trains) or workflow == "adopt", inherited=bool(parent))
         if workflow in ("check", "prepare") and not parent:
             config["task"]["classes"] = []  # the site's own are looked for
-        reasons += fill_network(parser) if "batch_size" in config and workflow != "check" else []
+        reasons += fill_network(parser) if workflow in ("train", "adopt") else []
         if reasons:
             log.info("The plan:\n  %s", "\n  ".join(reasons))
         return reasons

@@ -20,7 +20,12 @@ def _centres(length: int, side: int, anchor: int) -> list[int]:
         return [length // 2]
     places = range(anchor % side - side, length + side, side)
     lowest, highest = side // 2, length - (side + 1) // 2
-    return sorted({min(max(place, lowest), highest) for place in places})
+    centres: list[int] = []
+    for place in sorted(places, key=lambda place: abs(place - anchor)):
+        centre = min(max(place, lowest), highest)
+        if all(abs(centre - other) > side // 6 for other in centres):  # or shifting that one does as well
+            centres.append(centre)
+    return sorted(centres)
 
 
 def _cut(maps: Tensor, centre: tuple[int, ...], shape: list[int]) -> Tensor:

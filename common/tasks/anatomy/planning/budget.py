@@ -22,17 +22,20 @@ class Budget:
 
     Args:
         least_dice: what each structure must keep through resampling.
-        usual_side, longest_side: of a 2-D patch.
+        whole_side: a 2-D image is not made smaller than this.
+        least_side, longest_side: of a 2-D patch.
         patch_voxels: of a 3-D patch.
-        batch_pixels: of a 2-D batch.
+        batch_pixels, most_patches: of a 2-D batch.
         epoch_products: the multiplications in the forward passes of an epoch.
     """
 
     least_dice: float = 0.97
-    usual_side: int = 96
-    longest_side: int = 160
+    whole_side: int = 64
+    least_side: int = 48
+    longest_side: int = 128
     patch_voxels: int = 48 * 48 * 32
-    batch_pixels: int = 8 * 96 * 96
+    batch_pixels: int = 8 * 80 * 80
+    most_patches: int = 8
     first_width: int = 16
     epoch_products: float | None = 1.3e11
 
@@ -48,7 +51,7 @@ class Budget:
             raise InputError(f"gpu_memory is {gpu_memory!r}. Use auto, or a number of gigabytes from 1.")
         pixels = min(int(gpu_memory * 1e9 / _BYTES_PER_PIXEL), 2 * 160**3)
         side = min(512, 32 * int(math.sqrt(pixels / 12) / 32))
-        return cls(0.99, side, side, pixels // 2, pixels, first_width=32, epoch_products=None)
+        return cls(0.99, side, side, side, pixels // 2, pixels, 32, first_width=32, epoch_products=None)
 
     def widths(self, scales: int) -> list[int]:
         return [self.first_width * factor for factor in _WIDTHS[:scales]]
@@ -56,10 +59,7 @@ class Budget:
     def batch_size(self, plan: Plan) -> int:
         """An even number, so that two ranks can share it."""
         pixels = 2 * self.patch_voxels if plan.depth else self.batch_pixels
-        return min(
-            max(2 * (pixels // math.prod(plan.patch) // 2), 2 if plan.depth else 4),
-            32 if self.epoch_products is None else 16,
-        )
+        return min(max(2 * (pixels // math.prod(plan.patch) // 2), 2 if plan.depth else 4), self.most_patches)
 
     def steps_per_epoch(
         self, plan: Plan, batch_size: int, widths: Sequence[int], strides: Sequence[Sequence[int]]
@@ -70,7 +70,7 @@ class Budget:
         for width, stride in zip(widths, [*strides, None], strict=False):
             products += voxels * 3**plan.dimensions * width * (below + width * (4 if stride else 1))
             voxels, below = voxels // math.prod(stride or [1]), width
-        return min(max(round(self.epoch_products / products / batch_size), 10), 100)
+        return min(max(round(self.epoch_products / products / batch_size), 10), 200)
 
 
 def halvings(plan: Plan, count: int | None = None) -> list[list[int]]:

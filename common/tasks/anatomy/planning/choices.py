@@ -20,6 +20,7 @@ _NEARLY_ALL = 0.9
 _APART = 0.25
 _ONE_PIECE_LOSS = 0.02
 _ROOM_AROUND = 1.15
+_SIDE_STEP = 16
 _AXES = {SLICES: "slices", ROWS: "rows", COLUMNS: "columns"}
 
 
@@ -149,7 +150,7 @@ class Planner:
 
     def _spacing(self) -> None:
         budget, unit = self.budget, "mm" if self.choices["volumes"] else "of the picture's own"
-        side = math.sqrt(1.5) * (budget.patch_voxels / math.sqrt(1.5)) ** (1 / 3) if self.in_3d else budget.usual_side
+        side = math.sqrt(1.5) * (budget.patch_voxels / math.sqrt(1.5)) ** (1 / 3) if self.in_3d else budget.whole_side
         whole = max(self.field / side, self.pixel_size)
         pixel, why = self.pixel_size, "a coarser grid would damage the structures"
         for size in [*(f * self.pixel_size for f in _FACTORS[1:] if f * self.pixel_size < 0.9 * whole), whole]:
@@ -168,7 +169,7 @@ class Planner:
         several = median(image.shape[0] for image in self.survey.images) > 1
         self.choices.make(
             "Each slice is seen with its neighbours, which are close." * (close and several),
-            neighbours=int(close and several),
+            neighbours=2 * (close and several),
         )
 
     def _patch(self) -> None:
@@ -194,7 +195,7 @@ class Planner:
                 if self._has_sides and field <= budget.longest_side
                 else span * bool(self.choices["one_piece"] or self._has_sides)
             )
-            size = min(_multiple(field, 32), max(budget.usual_side, min(_multiple(needed, 32), budget.longest_side)))
+            size = min(_multiple(field, _SIDE_STEP), max(budget.least_side, min(_multiple(needed, _SIDE_STEP), budget.longest_side)))
         shown = " x ".join(map(str, [*([depth] if depth else []), size, size]))
         why = (
             "the whole image"
