@@ -12,6 +12,7 @@ from common.engine.hardware import Hardware
 from common.io.results import write_bytes
 
 from . import (
+    anatomy,
     breast_peers,
     cardiac_peers,
     clinical,
@@ -62,7 +63,7 @@ def _machine() -> dict[str, object]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL, *papers.PARTS)}
+    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL, *anatomy.PARTS, *papers.PARTS)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     for name, meaning in {"data": "the real sites", "work": "for models", "peers": "their Python"}.items():

@@ -9,6 +9,7 @@ import pytest
 import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from common.shipped import NAMES
 from scripts import gpu_check
 from scripts.phantoms import SETTINGS
 
@@ -27,7 +28,8 @@ from .helpers import (
     tensors,
 )
 
-every_bundle = pytest.mark.parametrize("bundle", [CARDIAC, GENERATOR, BREAST])
+with_fixed_plan = pytest.mark.parametrize("bundle", [CARDIAC, GENERATOR, BREAST])
+every_bundle = pytest.mark.parametrize("bundle", NAMES)
 
 
 @needs_shared
@@ -51,7 +53,7 @@ def test_check_properties(bundle, workflow):
     assert checked.check_properties() == []
 
 
-@every_bundle
+@with_fixed_plan
 def test_the_workflows_and_the_metadata_agree_with_real_preprocessing(bundle, heart_sites, breast_sites):
     training = ConfigWorkflow(
         config(bundle, "train.json"), dataset_dir=str((breast_sites if bundle == BREAST else heart_sites)[0])
@@ -85,8 +87,9 @@ def test_monai_exports_the_starter_and_the_metadata_describes_what_it_returns(bu
     torch.testing.assert_close(of_onnx.softmax(1), logits.softmax(1), atol=1e-3, rtol=0)
 
 
-@every_bundle
-@pytest.mark.parametrize("preset", ["paper.yaml", "large.yaml", "quick.yaml"])
+@pytest.mark.parametrize(
+    ("bundle", "preset"), [(p.parts[-3], p.name) for p in sorted(BUNDLES.glob("*/configs/*.yaml"))]
+)
 def test_each_preset_builds_its_trainer(bundle, preset):
     workflow = ConfigWorkflow([config(bundle, "train.json"), config(bundle, preset)], from_scratch=True, device="cpu")
     workflow.initialize()

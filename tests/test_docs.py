@@ -17,6 +17,7 @@ from benchmarks import page as results_page
 from common.experiment.plan import variants_of
 
 from .helpers import (
+    ANATOMY,
     BREAST,
     BUNDLES,
     CARDIAC,
@@ -40,13 +41,15 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def follow(heart_sites, breast_sites, tmp_path, monkeypatch):
+def follow(heart_sites, breast_sites, picture_sites, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hospitals = dict(zip(("hospital-a", "hospital-b", "hospital-c"), heart_sites, strict=True))
     for name, target in {
         "bundles": BUNDLES,
         "mammograms": breast_sites[0],
         "new-patients": heart_sites[0],
+        "clinic-a": picture_sites[0],
+        "clinic-b": picture_sites[1],
         **hospitals,
     }.items():
         Path(name).symlink_to(target)
@@ -59,7 +62,7 @@ def follow(heart_sites, breast_sites, tmp_path, monkeypatch):
         for line in re.findall(r"^continual-bundles (.*)$", script, re.MULTILINE):
             subprocess.run([Path(sys.executable).with_name("continual-bundles"), *shlex.split(line)], check=True)
         for line in re.findall(r"^python -m monai\.bundle (.*)$", script, re.MULTILINE):
-            bundle = next((name for name in (GENERATOR, BREAST) if name in line), CARDIAC)
+            bundle = next((name for name in (GENERATOR, BREAST, ANATOMY) if f"/{name}" in line), CARDIAC)
             small = (
                 {}
                 if bundle == BREAST
@@ -97,6 +100,13 @@ def test_the_tutorial(follow):
     assert scores["baseline"]["dice"] > 0.5 and len(rows("runs/tutorial/masks/measurements.csv")) == 16
 
 
+def test_any_anatomy(follow):
+    follow(ROOT / "docs/any-anatomy.md")
+    scores = json.loads(Path("runs/still-orange/scores.json").read_text())
+    assert scores["baseline"]["model"] == lineage(Path("runs/green/models"))["steps"][1]["parent"]
+    assert "surface_dice_cup" in scores
+
+
 def test_publishing(follow):
     shutil.copytree(FORMAT_1 / "cardiac", "runs/a/models")
     follow(ROOT / "docs/install.md")
@@ -130,6 +140,7 @@ def test_the_readme(follow):
         (CARDIAC, "first/models/model.pt"),
         (GENERATOR, "painted/phantom00_ED_gt_A.nii.gz"),
         (BREAST, "density/models/model.pt"),
+        (ANATOMY, "own-masks/phantom00_seg.png"),
     ],
 )
 def test_the_model_cards(follow, bundle, result):

@@ -4,7 +4,7 @@ from common.shipped import BUNDLES, NAMES
 from common.workflows.bundle import Bundle
 
 PAGE = BUNDLES.parent / "docs/keys.md"
-CONFIGS = {letter: Bundle(BUNDLES / name).workflows.values() for letter, name in zip("CGB", NAMES, strict=True)}
+CONFIGS = {letter: Bundle(BUNDLES / name).workflows.values() for letter, name in zip("CGBS", NAMES, strict=True)}
 
 
 def listed():

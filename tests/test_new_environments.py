@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR
+from common.shipped import ANATOMY, BREAST, BUNDLES, CARDIAC, NAMES
 from scripts.release import release
 
 from .helpers import SCHEDULES, SHARED, SMALL, lineage, rows
@@ -76,8 +76,8 @@ def test_another_python_is_refused_before_anything_is_fetched(wheels):
     assert "requires a different Python" in subprocess.run(command, capture_output=True, text=True, cwd=wheels).stderr
 
 
-@pytest.mark.parametrize("bundle", [CARDIAC, GENERATOR, BREAST])
-def test_a_zip_with_only_the_packages_that_it_lists(environment, wheels, heart_sites, breast_sites, tmp_path, bundle):
+@pytest.mark.parametrize("bundle", NAMES)
+def test_a_zip_with_only_the_packages_that_it_lists(environment, wheels, request, tmp_path, bundle):
     (path,) = wheels.glob(f"{bundle}_v*.zip")
     with ZipFile(path) as archive:
         metadata = json.loads(archive.read(f"{bundle}/configs/metadata.json"))
@@ -88,7 +88,7 @@ def test_a_zip_with_only_the_packages_that_it_lists(environment, wheels, heart_s
     environment(
         "python", "-m", "monai.bundle", "download", "--name", bundle, "--url", path.as_uri(), "--bundle_dir", "bundles"
     )
-    site = (breast_sites if bundle == BREAST else heart_sites)[0]
+    site = request.getfixturevalue({BREAST: "breast_sites", ANATOMY: "picture_sites"}.get(bundle, "heart_sites"))[0]
     small = {} if bundle == BREAST else {**SMALL[bundle], **SCHEDULES[bundle]}
     workflow(environment, bundle, "train", dataset_dir=site, from_scratch=True, output_dir="first", **small)
     workflow(environment, bundle, "inference", dataset_dir=site, model_dir="first", output_dir="results")

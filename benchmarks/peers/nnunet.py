@@ -1,4 +1,4 @@
-"""nnU-Net 2d with its own plan, changed by the job's `plan`. Its learning rate falls to zero over the time that it is given."""
+"""nnU-Net 2d with its own plan, changed by the job's `plan`. Its learning rate falls to zero as time runs out."""
 
 import json
 import os
@@ -51,7 +51,14 @@ def _predict(job: dict[str, Any], minute: float) -> float:
     """One fold, and no worker processes. Unless the job asks for its `best`, no mirroring and no overlap either."""
     work = Path(job["work"])
     files = ("-i", work / "raw" / _DATASET / "imagesTs", "-o", work / str(minute), "-chk", f"{minute}.pth")
-    flags = ("--disable_progress_bar", "-npp", 0, "-nps", 0, *(() if job.get("best") else ("--disable_tta", "-step_size", 1)))
+    flags = (
+        "--disable_progress_bar",
+        "-npp",
+        0,
+        "-nps",
+        0,
+        *(() if job.get("best") else ("--disable_tta", "-step_size", 1)),
+    )
     return _command("predict", *files, "-d", 1, "-c", "2d", "-f", "all", "-device", job["device"], *flags)
 
 

@@ -43,7 +43,7 @@ def pack(
     metadata["changelog"].setdefault(version, "Packed with the model that its card describes")
 
     scratch = tempfile.TemporaryDirectory()
-    own = task.open(root) if (root / "models" / LINEAGE).is_file() else None
+    own = ModelFolder(root) if (root / "models" / LINEAGE).is_file() else None
     folder = task.open(model_dir) if model_dir else own
     if folder and (not own or folder.lineage.hash != own.lineage.hash):
         folder = _without_moments(task, folder, Path(scratch.name))

@@ -11,7 +11,7 @@ import monai.bundle
 import pytest
 
 from common.errors import InputError
-from common.shipped import BREAST, BUNDLES, CARDIAC, GENERATOR, NAMES, STARTER
+from common.shipped import ANATOMY, BREAST, BUNDLES, CARDIAC, GENERATOR, NAMES, STARTER
 
 from ..helpers import FORMAT_1, SHARED, lineage, needs_shared, rows, run
 
@@ -44,7 +44,7 @@ def zips(tmp_path_factory):
     return {name: run(name, "pack", output_dir=folder, **(own if name == BREAST else {})) for name in NAMES}
 
 
-def test_three_zips_work_side_by_side(zips, heart_sites, breast_sites, tmp_path):
+def test_the_zips_work_side_by_side(zips, heart_sites, breast_sites, tmp_path):
     for path in zips.values():
         monai.bundle.download(
             path.name.partition("_v")[0], url=path.as_uri(), bundle_dir=tmp_path / "bundles", progress=False
@@ -67,6 +67,7 @@ def test_a_zip_has_the_zoos_layout_and_a_checksum(zips):
         f"{CARDIAC}_v0.1.0.zip",
         f"{GENERATOR}_v0.1.0.zip",
         "north-density_v1.2.0.zip",
+        f"{ANATOMY}_v0.1.0.zip",
     ]
     for path in zips.values():
         assert path.with_suffix(".zip.sha256").read_text().split() == [
@@ -77,7 +78,7 @@ def test_a_zip_has_the_zoos_layout_and_a_checksum(zips):
             (top,) = {name.partition("/")[0] for name in archive.namelist()}
             files = {name.removeprefix(f"{top}/"): archive.read(name) for name in archive.namelist()}
         assert {"LICENSE", "configs/metadata.json", "configs/inference.json", "docs/README.md"} <= files.keys()
-        assert ("models/model.pt" in files) == (top != GENERATOR)
+        assert ("models/model.pt" in files) == (top not in (GENERATOR, ANATOMY))
         assert not any(b"common" in content for name, content in files.items() if name.endswith((".json", ".yaml")))
         assert not any(str(BUNDLES.parent).encode() in content for content in files.values())
         assert b"](../" not in files["docs/README.md"]

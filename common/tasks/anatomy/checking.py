@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ...io.site_check import SiteCheck
 from ...io.sites import Case
 from .plan import Plan
@@ -50,11 +48,7 @@ def check_site(site: AnatomySite, found: SiteCheck, names: Sequence[str], plan: 
         labels, present = LabelMaps(readable, dict(zip(names, plan.label_values, strict=True)), plan, "all"), []
         for case in sound:
             with found.noting():
-                present += [
-                    names[number]
-                    for number in np.unique(labels.numbered(case, open_source(image_paths(case), plan)))
-                    if number
-                ]
+                present += [names[number] for number in labels.classes_in(case)]
                 labels.numbering.drawn_in_row(case)
                 open_source(image_paths(case), plan).read_for(plan)
         found.count("Images with each class", present)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...errors import InputError
 from ..segmentation.masks import expected_dice, largest_piece
-from .plan import TOGETHER, Plan, likeliest
+from .plan import TOGETHER, Plan, likeliest, structures_in
 from .reading.labelled import Scan
 
 type Network = Callable[[Tensor], Tensor]
@@ -66,11 +66,11 @@ class WindowInferer:
             raise InputError(f"overlap is {self.overlap!r}. Use a number from 0 to under 1.")
 
     def __call__(self, scan: Scan, network: Network) -> Segmented:
-        shares = self._probabilities(self.preprocessing.prepared(scan.image, scan.source.spacing), network)
+        shares = self._probabilities(scan.image, network)
         found = likeliest(shares, scan.source.shape).cpu().numpy()
         mask = (self.postprocessing or LargestPieces(self.preprocessing.one_piece))(found)
         expected = expected_dice(shares.transpose(0, 1), shares.max(0).indices).tolist()
-        confidence = {n: expected[n - 1] for n, box in enumerate(ndimage.find_objects(mask), start=1) if box}
+        confidence = {n: expected[n - 1] for n in structures_in(mask)}
         count = np.count_nonzero(found)
         return Segmented(torch.from_numpy(mask), confidence, 1 - np.count_nonzero(mask) / count if count else 0.0)
 

@@ -35,8 +35,15 @@ def shown(scan: Scan, plan: Plan, slices: list[int], side: int, *masks: Tensor) 
     extent = np.multiply(scan.source.shape, scan.source.spacing)[1:]
     shape = (len(slices), *(max(1, round(side * length / extent.max())) for length in extent))
     in_colour = not plan.volumes and plan.channels == 3
-    image = resized(scan.image[: 3 if in_colour else 1, slices].cpu(), shape)
-    low, high = plan.windows[0] or np.percentile(image.numpy(), [0, 99.5]).tolist()
+    if scan.original is None:
+        first, places = (
+            plan.neighbours * plan.channels,
+            [(2 * n + 1) * scan.image.shape[1] // (2 * len(masks[0])) for n in slices],
+        )
+        image, low, high = resized(scan.image[first : first + (3 if in_colour else 1), places].cpu(), shape), 0, 1
+    else:
+        image = resized(scan.original[: 3 if in_colour else 1, slices], shape)
+        low, high = plan.windows[0] or np.percentile(image.numpy(), [0, 99.5]).tolist()
     image = ((image - low) / (high - low or 1)).clamp(0, 1).expand(3, *shape).movedim(0, -1)
     return [image.numpy(), *(_visible(mask[slices], shape).numpy() for mask in masks)]
 

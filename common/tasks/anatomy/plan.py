@@ -1,11 +1,14 @@
 """The plan: what a model expects of an image, and how it looks at one. It is the folder's `preprocessing`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -58,6 +61,10 @@ class _Masks(Sequence[Tensor]):
 
     def __getitem__(self, value: int) -> Tensor:  # type: ignore[override]
         return self._label == value
+
+
+def structures_in(label: np.ndarray) -> list[int]:
+    return [value for value, box in enumerate(ndimage.find_objects(label), start=1) if box]
 
 
 def resized_label(label: Tensor, shape: Shape) -> Tensor:
@@ -114,26 +121,28 @@ class Plan:
     def __post_init__(self) -> None:
         axes = {SLICES, ROWS, COLUMNS} if self.dimensions == 3 else {ROWS, COLUMNS}
         classes = set(range(len(self.label_values)))
-        rules = {
-            "dimensions": (self.dimensions == 2 or (self.volumes and self.dimensions == 3), "2, or 3 for volumes"),
-            "spacing": (np.shape(self.spacing) == (2,) and min(self.spacing) > 0, "two sizes: slice and pixel"),
-            "size": (type(self.size) is int and self.size >= 16 and not self.size % 8, "a multiple of 8, from 16"),
-            "depth": (
-                type(self.depth) is int and (self.depth > 0) == (self.dimensions == 3),
-                "0 in 2-D, and more in 3-D",
-            ),
-            "neighbours": (
-                self.neighbours in range(9 if self.volumes and not self.depth else 1),
-                "0, or up to 8 for a 2-D plan on volumes",
-            ),
-            "slice_axis": (self.slice_axis in range(3), "0, 1 or 2"),
-            "windows": (_fits(self.windows, self.channels), "None or [low, high] for each channel, in a list"),
-            "mirror_axes": (set(self.mirror_axes) <= axes, f"some of {sorted(axes)}"),
-            "one_piece": (set(self.one_piece) <= classes, f"some of {sorted(classes)}"),
+        slab = self.volumes and self.dimensions == 2
+        rules: dict[str, tuple[Callable[[Any], object], str]] = {
+            "dimensions": (lambda count: count == 2 or (self.volumes and count == 3), "2, or 3 for volumes"),
+            "slice_axis": (lambda axis: axis in range(3), "0, 1 or 2"),
+            "spacing": (lambda sizes: len(sizes) == 2 and min(sizes) > 0, "[between slices, between pixels]"),
+            "picture_side": (lambda side: side in range(1 if self.volumes else 10_000), "pixels, for pictures only"),
+            "size": (lambda side: side in range(16, 2048, 8), "a multiple of 8, from 16"),
+            "depth": (lambda count: count in (range(1, 1024) if self.dimensions == 3 else [0]), "slices, in 3-D only"),
+            "neighbours": (lambda count: count in range(9 if slab else 1), "up to 8, for a 2-D plan on volumes only"),
+            "windows": (self._are_windows, "a list with None or [low, high] for each channel"),
+            "mirror_axes": (axes.issuperset, f"a list with some of {sorted(axes)}"),
+            "degrees": (lambda angle: 0 <= angle <= 180, "0 to 180"),
+            "one_piece": (classes.issuperset, f"a list with some of {sorted(classes)}"),
         }
         for key, (holds, advice) in rules.items():
-            if not holds:
-                raise InputError(f"preprocessing#{key} is {getattr(self, key)}. Use {advice}.")
+            with suppress(TypeError, ValueError):
+                if holds(getattr(self, key)):
+                    continue
+            raise InputError(f"preprocessing#{key} is {getattr(self, key)}. Give {advice}.")
+
+    def _are_windows(self, windows: Sequence[Window]) -> bool:
+        return len(windows) == self.channels and all(low < high for low, high in filter(None, windows))
 
     @property
     def patch(self) -> Shape:
@@ -171,11 +180,6 @@ class Plan:
         step, slices = max(1, round(self.spacing[0] / spacing[0])), torch.arange(image.shape[1], device=image.device)
         offsets = range(-self.neighbours, self.neighbours + 1)
         return torch.cat([image[:, (slices + step * offset).clamp(0, len(slices) - 1)] for offset in offsets])
-
-
-def _fits(windows: Sequence[Window], channels: int) -> bool:
-    pairs = isinstance(windows, Sequence) and all(w is None or (np.shape(w) == (2,) and w[0] < w[1]) for w in windows)
-    return pairs and len(windows) == channels
 
 
 def _scaled(channel: Tensor, window: Window) -> Tensor:

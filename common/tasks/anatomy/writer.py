@@ -44,20 +44,19 @@ class AnatomyWriter(Writer[Scan, Segmented]):
     def add(self, scan: Scan, found: Segmented) -> None:
         source, case = scan.source, scan.case
         self.begin([case])
-        is_series = bool(source.series)
-        name = self.claim(output_stem(case, source), [source.mask_ending, "_seg.html", *["_seg.dcm"] * is_series])
+        wanted, errors = output_stem(case, source), list[str]()
+        name = self.claim(wanted, [source.mask_ending, *(["_seg.dcm"] if source.series else [])])
         source.save_like(self.plan.as_label_values(found.mask.numpy()), self.output / f"{name}{source.mask_ending}")
-        errors = (
-            self.attempt(self._write_dicom, scan, found, self.output / f"{name}_seg.dcm")
-            if is_series and self.dicom
-            else []
-        )
+        if source.series and self.dicom:
+            errors = self.attempt(self._write_dicom, scan, found, self.output / f"{name}_seg.dcm")
         sizes = Sizes.of(source, found, self.classes, self.plan)
         self._units[sizes.unit] = None
         row: Cells = {"patient": case.patient, "image": case.row["image"], "mask": f"{name}{source.mask_ending}"}
         row |= {f"{column_name(name)}_{sizes.unit}": value for name, value in sizes.values.items()}
         self.record(row, [*errors, *sizes.flags], failed=bool(errors))
-        self._pages.append(self._write_page(scan, found, sizes, f"{name}_seg") if self.pages else None)
+        self._pages.append(
+            self._write_page(scan, found, sizes, self.claim(f"pages/{wanted}", [".html"])) if self.pages else None
+        )
 
     def _write_dicom(self, scan: Scan, found: Segmented, path: Path) -> None:
         # highdicom is slow to import, and only DICOM input needs it.

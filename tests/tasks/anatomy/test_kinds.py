@@ -53,15 +53,19 @@ def test_many_pieces_are_all_kept(learnt):
 
 
 def test_ct_keeps_its_scale_and_other_values_are_refused(learnt):
-    site, model, plan, scores = learnt(kinds.ct, 90, (12, 0, 6))
-    assert plan["windows"][0][0] < 10 < 70 < plan["windows"][0][1] < 300 and scores["dice"] > 0.85
+    site, model, plan, _ = learnt(kinds.ct, 150, (12, 0, 6))
+    assert plan["windows"][0][0] < 10 < 70 < plan["windows"][0][1] < 300
+    cases = rows(site / "x/per_case.csv")
+    drawn = [voxels(site / f"{row['patient']}_gt.nii.gz").max() for row in cases]
+    assert set(drawn) == {1, 2}
+    assert all(float(row[f"dice_class_{kind}"]) > 0.85 for row, kind in zip(cases, drawn, strict=True))
     image = voxels(site / "phantom00.nii.gz")
     with pytest.raises(InputError, match="not in Hounsfield units"):
         AnatomySegmenter(model).segment(image + 1024, affine=np.eye(4))
 
 
 def test_left_and_right_are_never_swapped_however_the_volume_is_stored(learnt):
-    site, model, plan, scores = learnt(kinds.kidneys, 90)
+    site, model, plan, scores = learnt(kinds.kidneys, 150, **{"network_def#widths": [8, 16, 16, 16]})
     assert plan["mirror_axes"] == [] and plan["one_piece"] == [1, 2] and scores["dice"] > 0.85
     segmenter, image = AnatomySegmenter(model), nib.load(site / "phantom08.nii.gz")
     usual = nib.Nifti1Image(segmenter.segment(site / "phantom08.nii.gz").labels, image.affine)
@@ -72,7 +76,7 @@ def test_left_and_right_are_never_swapped_however_the_volume_is_stored(learnt):
 
 
 def test_an_absent_class_is_background_and_an_undrawn_one_is_not(learnt, tmp_path):
-    site, model, plan, scores = learnt(kinds.sometimes, 80, (12, 0, 8))
+    site, model, plan, scores = learnt(kinds.sometimes, 150, (12, 0, 8))
     assert plan["always"] == [1] and scores["dice_class_2"] > 0.85
     cases = rows(site / "x/per_case.csv")
     assert 0 < sum(not row["dice_class_2"] for row in cases) < 8 and not any(

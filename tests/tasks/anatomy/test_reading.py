@@ -35,7 +35,11 @@ def planned(folder, budget=None, **keys):
 
 def scans(folder, first=None, **keys):
     classes, plan = first or planned(folder, **keys)
-    return list(LabelledScans(AnatomySite(folder, Anatomy.columns, **keys), "all", plan, classes=list(classes)))
+    return list(
+        LabelledScans(
+            AnatomySite(folder, Anatomy.columns, **keys), "all", plan, classes=list(classes), with_originals=True
+        )
+    )
 
 
 def one_case(folder, image, label, image_name="a.png", label_name="a_gt.png", **saving):
@@ -94,7 +98,9 @@ def test_a_white_background(tmp_path):
 )
 def test_pictures_in_grey_and_colour(tmp_path, name, stored, channels):
     (scan,) = scans(one_case(tmp_path, stored, MASK, name))
-    assert len(scan.image) == channels and np.corrcoef(scan.image[0].ravel(), PICTURE[..., 0].ravel())[0, 1] > 0.97
+    assert (
+        len(scan.original) == channels and np.corrcoef(scan.original[0].ravel(), PICTURE[..., 0].ravel())[0, 1] > 0.97
+    )
 
 
 def test_every_volume_format_gives_the_same_voxels(tmp_path):
@@ -155,7 +161,7 @@ def test_several_channels_as_they_are_delivered(tmp_path, layout):
         )
     assert planned(tmp_path)[0] == {"background": 0, "PZ": 1, "TZ": 2}
     found = scans(tmp_path)
-    assert [scan.case.patient for scan in found] == names and (found[0].image.sum(0) == 1000).all()
+    assert [scan.case.patient for scan in found] == names and (found[0].original.sum(0) == 1000).all()
     np.testing.assert_array_equal(found[0].source.as_stored(found[0].label.numpy()), LABEL)
 
 
@@ -250,11 +256,20 @@ def series_again(files):
 def test_a_gpus_memory_buys_a_larger_plan(tmp_path):
     site = write_site(tmp_path, lambda random: draw_disc(random, side=400), (2, 0, 0))
     sizes = [planned(site, Budget.of(memory))[1].size for memory in (None, 24)]
-    assert sizes[0] == 96 and sizes[1] > 160 and Budget.of(4).patch_voxels < Budget.of(24).patch_voxels
+    assert sizes[0] <= 64 and sizes[1] > 160 and Budget.of(4).patch_voxels < Budget.of(24).patch_voxels
 
 
 @needs_shared
 def test_the_plans_for_the_real_sites():
     fundus, prostate = (planned(SHARED / name)[1] for name in ("fundus/origa", "prostate/hk"))
-    assert (fundus.channels, fundus.picture_side, fundus.one_piece, fundus.degrees) == (3, 96, [0], 180)
+    assert (fundus.channels, fundus.picture_side, fundus.one_piece, fundus.degrees) == (3, 64, [0], 180)
     assert (prostate.dimensions, prostate.windows, prostate.mirror_axes) == (2, [None], [-1]) and prostate.neighbours
+
+
+@pytest.mark.parametrize(
+    "given", [{"dimensions": 3}, {"size": 50}, {"mirror_axes": 1}, {"windows": [[5, 1]] * 3}, {"spacing": "fine"}]
+)
+def test_an_impossible_choice_is_named(tmp_path, given):
+    site = AnatomySite(one_case(tmp_path, PICTURE, MASK), Anatomy.columns)
+    with pytest.raises(InputError, match=f"preprocessing#{next(iter(given))} is"):
+        first_plan(site, site_classes(site), given, Budget())

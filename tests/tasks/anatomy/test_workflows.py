@@ -34,7 +34,7 @@ VOLUME, LABEL = draw_balls(np.random.default_rng(7))
 def ball_segmenter(tmp_path_factory):
     folder = tmp_path_factory.mktemp("balls")
     site = write_site(folder / "site", draw_balls, (6, 1, 1))
-    keys = {"steps_per_epoch": 50, "batch_size": 2, "first_learning_rate": 0.02, "method": "ewc+si+mas_lr+orc_mml"}
+    keys = {"steps_per_epoch": 90, "batch_size": 2, "first_learning_rate": 0.02, "method": "ewc+si+mas_lr+orc_mml"}
     return train(ANATOMY, site, folder / "first", classes={"dim": 1, "bright": 2}, **keys)
 
 
@@ -42,7 +42,7 @@ def test_inference_on_a_folder_of_pictures(picture_sites, disc_segmenter, tmp_pa
     picture, mask = draw_disc(np.random.default_rng(9), side=150)
     (folder := tmp_path / "in/<b>").mkdir(parents=True)
     Image.fromarray(picture[:, 10:]).save(folder / "=eye.1.tif")
-    Image.fromarray(mask).save(folder / "eye_mask.png")
+    Image.fromarray(mask).save(folder / "drawn.png")
     (folder / "broken.png").write_text("no picture")
     with pytest.raises(IncompleteBatch, match=r"1 of 2 studies failed.*broken.png"):
         run(ANATOMY, "inference", dataset_dir=tmp_path / "in", model_dir=disc_segmenter, output_dir=tmp_path / "out")
@@ -51,7 +51,7 @@ def test_inference_on_a_folder_of_pictures(picture_sites, disc_segmenter, tmp_pa
     assert row["mask"] == "_b_/_eye.1_seg.png" and (found == mask[:, 10:]).mean() > 0.95
     assert [float(row[f"{name}_px"]) for name in ("rim", "cup")] == np.bincount(found.ravel())[1:].tolist()
     assert (row["qc"], row["patient"], broken["qc_codes"], broken["rim_px"]) == ("", "'=eye.1", "failed", "")
-    page = (tmp_path / "out/_b_/_eye.1_seg.html").read_text()
+    page = (tmp_path / "out/pages/_b_/_eye.1.html").read_text()
     assert "data:image/jpeg" in page and "<b>" not in page + (tmp_path / "out/report.html").read_text()
     np.testing.assert_array_equal(AnatomySegmenter(disc_segmenter).segment(picture[:, 10:]).labels, found)
 
@@ -114,7 +114,7 @@ def test_a_draft_trains_only_once_it_is_corrected(picture_sites, disc_segmenter,
 
 @pytest.mark.parametrize("flat", [True, False])
 def test_distances_against_a_distance_transform(flat):
-    shape, spacing = ((1, 40, 40), (9, 0.7, 1.3)) if flat else ((20, 40, 40), (2, 0.7, 1.3))
+    shape, spacing = ((1, 40, 40), (9, 0.7, 1.3)) if flat else ((20, 40, 40), (2.0, 0.7, 1.3))
     true, found = (ball(shape, (shape[0] // 2, 20, column), radius) for column, radius in ((20, 8), (23, 7)))
     one, other = (mask.squeeze() & ~ndimage.binary_erosion(mask.squeeze()) for mask in (true, found))
     apart = [ndimage.distance_transform_edt(~a, spacing[flat:])[b] for a, b in ((one, other), (other, one))]
@@ -135,8 +135,9 @@ def test_an_update_is_scored_per_class_and_region_and_judged(picture_sites, disc
         and scores["hd95_px_cup"] < 3
         and scores["surface_dice_cup"] > 0.8
     )
-    keys = {"scores": tmp_path / "A", "excused": ["B"], "dice_margin": 20}
-    assert run(ANATOMY, "accept", model_dir=model, output_dir=tmp_path / "verdict", **keys)["verdict"] == "passed"
+    keys = {"scores": tmp_path / "A", "excused": ["B"]}
+    with pytest.raises(InputError, match="A: inconclusive"):  # three patients settle nothing
+        run(ANATOMY, "accept", model_dir=model, output_dir=tmp_path / "verdict", **keys)
 
 
 def test_a_later_site_with_several_pieces_ends_the_keeping_of_one(disc_segmenter, tmp_path):
@@ -204,7 +205,7 @@ def test_the_folder_holds_no_name_or_path_and_cannot_bring_code(picture_sites, d
     assert not any(
         word.encode() in file for file in contents(disc_segmenter).values() for word in ("phantom0", "orange")
     )
-    assert "Patches of 64 x 64" in (disc_segmenter.parent / "report.html").read_text()
+    assert "Pictures of any size are scaled" in (disc_segmenter.parent / "report.html").read_text()
     folder, stored = shutil.copytree(disc_segmenter, tmp_path / "models"), lineage(disc_segmenter)
     stored["classes"][1] = f"$open({str(tmp_path / 'ran')!r}, 'w')"
     stored["hash"] = digest_of({key: value for key, value in stored.items() if key not in ("hash", "format_version")})

@@ -195,7 +195,10 @@ class Planner:
                 if self._has_sides and field <= budget.longest_side
                 else span * bool(self.choices["one_piece"] or self._has_sides)
             )
-            size = min(_multiple(field, _SIDE_STEP), max(budget.least_side, min(_multiple(needed, _SIDE_STEP), budget.longest_side)))
+            size = min(
+                _multiple(field, _SIDE_STEP),
+                max(budget.least_side, min(_multiple(needed, _SIDE_STEP), budget.longest_side)),
+            )
         shown = " x ".join(map(str, [*([depth] if depth else []), size, size]))
         why = (
             "the whole image"

@@ -26,6 +26,8 @@ def fill_plan(parser: ConfigParser, from_data: bool, inherited: bool) -> list[st
     config, given, reasons = parser.get(), _arguments(parser, "preprocessing"), list[str]()
     if unknown := given.keys() - asdict(Plan()).keys():
         raise InputError(f"preprocessing has no {unknown.pop()}. Use {', '.join(asdict(Plan()))}.")
+    if isinstance(given.get("spacing"), int | float):
+        given["spacing"] = [given["spacing"]] * 2
     if from_data and inherited:
         site, names = parser.get_parsed_content("site"), config["task"]["classes"]
         site.require("train")

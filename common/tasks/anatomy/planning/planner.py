@@ -46,10 +46,10 @@ def site_classes(site: AnatomySite) -> Classes:
 def _survey(site: AnatomySite, names: Sequence[str], plan: Plan) -> Survey:
     def surveyed(read: Callable[[], Scan]) -> Surveyed:
         scan = read()
-        assert scan.label is not None
-        return Surveyed.of(scan.image.numpy(), scan.label.numpy(), scan.source.spacing, plan.dimensions)
+        assert scan.label is not None and scan.original is not None
+        return Surveyed.of(scan.original.numpy(), scan.label.numpy(), scan.source.spacing, plan.dimensions)
 
-    readers = LabelledScans(site, "train", plan, classes=names).readers
+    readers = LabelledScans(site, "train", plan, classes=names, with_originals=True).readers
     survey = Survey(list(read_ahead(partial(surveyed, read) for read in _some(readers))))
     # A rare class may be in none of those images.
     for read in readers if len(readers) > _MOST_SURVEYED else ():
@@ -81,21 +81,13 @@ def first_plan(site: AnatomySite, classes: Classes, given: dict[str, Any], budge
     choices = Choices(given)
     choices.make(label_values=list(classes.values()))
     _from_headers(choices, site.require("train"))
-    reading = replace(UNPLANNED, **choices.fields | _unset(choices))
+    stand_ins = {"windows": [None] * choices["channels"], "depth": 8 * (choices["dimensions"] == 3)}
+    reading = replace(UNPLANNED, **stand_ins | choices.fields)
     if not (survey := _survey(site, list(classes), reading)).classes:
         raise InputError(f"Nothing is drawn in the train label maps of {site.dataset_dir}. Check the label column.")
     named_ct = [name.strip().upper() == "CT" for name in site.members[0].channel_names]
     Planner(choices, survey, list(classes), budget).choose(named_ct)
     return choices
-
-
-def _unset(choices: Choices) -> dict[str, Any]:
-    """Stand-ins for the fields that must fit the number of channels and dimensions."""
-    return {
-        "windows": [None] * choices["channels"],
-        "depth": 8 * (choices["dimensions"] == 3),
-        "spacing": UNPLANNED.spacing,
-    }
 
 
 def still_one_piece(site: AnatomySite, names: Sequence[str], plan: Plan) -> tuple[list[int], list[str]]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ...segmentation.overlap import dice
-from ..plan import TOGETHER, Shape, resized
+from ..plan import TOGETHER, Shape, resized, structures_in
 from ..reading.images import is_hounsfield
 
 _BLOCK_SIDE = {2: 640, 3: 96}
@@ -93,7 +93,7 @@ class Surveyed:
 
     @classmethod
     def of(cls, image: np.ndarray, label: np.ndarray, spacing: Sequence[float], dimensions: int) -> "Surveyed":
-        present = [value for value, box in enumerate(ndimage.find_objects(label), start=1) if box]
+        present = structures_in(label)
         structures = {value: Structure.of(label == value, dimensions) for value in present}
         if present:
             structures[TOGETHER] = structures[present[0]] if len(present) == 1 else Structure.of(label > 0, dimensions)

@@ -24,7 +24,7 @@ type Segments = dict[int, str]
 """The name that a label file itself gives to each value."""
 
 _THICK = 1.5
-_MEMORY_SHARE = 0.25
+_MEMORY_SHARE = 0.2
 """Of the machine's, for one image. A few are read ahead."""
 _LEAST_HOUNSFIELD = -20
 
@@ -55,10 +55,8 @@ class Source(ABC):
 
     def require_memory(self, plan: Plan) -> None:
         """From the header, before anything is decoded."""
-        planned = math.prod(plan.shape_for(self.shape, self.spacing))
-        needed = math.prod(self.shape) * (8 * plan.channels + 16) + planned * 8 * (
-            plan.in_channels + len(plan.label_values)
-        )
+        own, planned = math.prod(self.shape), math.prod(plan.shape_for(self.shape, self.spacing))
+        needed = 8 * (own * (plan.channels + 2) + planned * (plan.in_channels + 2 * len(plan.label_values)))
         if needed > (room := _MEMORY_SHARE * psutil.virtual_memory().total):
             raise InputError(
                 f"{self.path} is too large for memory: its {' x '.join(map(str, self.shape))} voxels need about "

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ....io.tables import Row, listed
 from ....io.volumes import is_label_name, looks_like_labels, stem, stem_path
 from ..plan import Plan
 from .datasets import CHANNEL, channel_cells, image_paths, is_image
-from .images import Source, open_source, source_of
+from .images import PictureSource, Source, open_source, source_of
 from .labelled import Scan
 from .series import DicomSeries, series_among
 
@@ -99,10 +100,22 @@ class AnatomyInputs(CaseSource[Scan | Failed]):
 
     def _read(self, case: Case, unlisted: bool = False) -> Scan | Failed:
         """`unlisted` files were only found in a folder, and may turn out to be label maps."""
+        source = None
         try:
-            scan = Scan.of(case, self.source(case), self.plan)
+            source = self.source(case)
+            scan = Scan.of(case, source, self.plan)
         except InputError as error:
-            return Failed(case, str(error))
-        if unlisted and looks_like_labels(scan.image.numpy()):
-            return Failed(case, f"Passed over {scan.source.path}: it is a label map", passed_over=True)
-        return scan
+            # A picture's mask has one channel, whatever the model takes.
+            if not (unlisted and isinstance(source, PictureSource) and _is_label_map(source)):
+                return Failed(case, str(error))
+        else:
+            assert scan.original is not None
+            if not (unlisted and looks_like_labels(scan.original.numpy())):
+                return scan
+        return Failed(case, f"Passed over {source.path}: it is a label map", passed_over=True)
+
+
+def _is_label_map(source: PictureSource) -> bool:
+    with suppress(InputError):
+        return looks_like_labels(source.read())
+    return False

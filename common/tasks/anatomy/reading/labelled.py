@@ -13,7 +13,7 @@ from ....io.cache import LabelledCases
 from ....io.read_ahead import read_ahead
 from ....io.sites import Case, split_name
 from ...segmentation.drafts import require_corrected
-from ..plan import Plan, resized_label
+from ..plan import Plan, resized_label, structures_in
 from ..tiles import tiles
 from .classes import Classes, Numbering
 from .datasets import AnatomySite, image_paths
@@ -24,18 +24,21 @@ LEARNT_FROM = ("train", "val")
 
 @dataclass(frozen=True)
 class Scan:
-    """`image` is (channels, slices, rows, columns), and `label` holds the model's classes."""
-
     case: Case
     source: Source
     image: Tensor
+    """(channels, slices, rows, columns), as the plan prepares it for the network."""
+    original: Tensor | None
+    """The same on the source's grid, with its own values. Scoring holds many scans at once, and goes without."""
     label: Tensor | None = None
+    """On the source's grid, with the model's classes."""
     drawn: frozenset[int] = frozenset()
     """The classes that the label map would show if the image had them."""
 
     @classmethod
     def of(cls, case: Case, source: Source, plan: Plan) -> "Scan":
-        return cls(case, source, torch.from_numpy(source.read_for(plan)))
+        original = torch.from_numpy(source.read_for(plan))
+        return cls(case, source, plan.prepared(original, source.spacing), original)
 
     def to(self, device: torch.device) -> "Scan":
         return replace(self, image=self.image.to(device))
@@ -52,9 +55,12 @@ class LabelMaps:
     def __init__(self, site: AnatomySite, classes: Classes, plan: Plan, splits: str | Sequence[str]) -> None:
         self.site, self.plan, self.splits, self.numbering = site, plan, splits, Numbering.of(site, classes)
 
-    def numbered(self, case: Case, source: Source) -> np.ndarray:
-        source.require_memory(self.plan)
+    def _numbered(self, case: Case, source: Source) -> np.ndarray:
         return self.numbering.apply(*stored_label(case, source), case.path("label"))
+
+    def classes_in(self, case: Case) -> list[int]:
+        (source := open_source(image_paths(case), self.plan)).require_memory(self.plan)
+        return structures_in(self._numbered(case, source))
 
     @cached_property
     def drawn(self) -> frozenset[int]:
@@ -62,11 +68,7 @@ class LabelMaps:
         names = list(self.numbering.model)
         found = {0, *(self.numbering.places.values() if self.numbering.stated else ())}
         for case in () if self.numbering.stated else self.site.split(self.splits):
-            found |= set(
-                np.flatnonzero(
-                    np.bincount(self.numbered(case, open_source(image_paths(case), self.plan)).ravel())
-                ).tolist()
-            )
+            found.update(self.classes_in(case))
             if len(found) == len(names):
                 break
         if lacking := [name for number, name in enumerate(names) if number not in found]:
@@ -75,12 +77,14 @@ class LabelMaps:
             )
         return frozenset(found)
 
-    def scan(self, case: Case) -> Scan:
+    def scan(self, case: Case, with_original: bool = False) -> Scan:
         scan = Scan.of(case, open_source(image_paths(case), self.plan), self.plan)
-        label, drawn = self.numbered(case, scan.source), frozenset(self.numbering.drawn_in_row(case) or self.drawn)
+        label, drawn = self._numbered(case, scan.source), frozenset(self.numbering.drawn_in_row(case) or self.drawn)
         if len(drawn) < len(self.numbering.model):
             label[~np.isin(label, list(drawn))] = 0
-        return replace(scan, label=torch.from_numpy(label), drawn=drawn)
+        return replace(
+            scan, original=scan.original if with_original else None, label=torch.from_numpy(label), drawn=drawn
+        )
 
 
 @dataclass
@@ -89,6 +93,7 @@ class LabelledScans(LabelledCases[Scan, Plan]):
 
     site: AnatomySite
     classes: Sequence[str] = ()
+    with_originals: bool = False
 
     def list_readers(self) -> list[Callable[[], Scan]]:
         classes = dict(zip(self.classes, self.preprocessing.label_values, strict=True))
@@ -98,7 +103,9 @@ class LabelledScans(LabelledCases[Scan, Plan]):
             # Asking what is drawn here settles it before any thread needs it.
             if member.split(self.split) and (own := LabelMaps(member, classes, self.preprocessing, splits)).drawn:
                 labels |= {case.row.origin: own for case in member.split(self.split)}
-        return [partial(labels[case.row.origin].scan, case) for case in self.site.split(self.split)]
+        return [
+            partial(labels[case.row.origin].scan, case, self.with_originals) for case in self.site.split(self.split)
+        ]
 
     @property
     def settings(self) -> object:
@@ -107,8 +114,7 @@ class LabelledScans(LabelledCases[Scan, Plan]):
     def _tiled(self, read: Callable[[], Scan]) -> tuple[str, dict[str, Tensor]]:
         scan, plan = read(), self.preprocessing
         assert scan.label is not None
-        image = plan.prepared(scan.image, scan.source.spacing)
-        chunk = tiles(plan, image, resized_label(scan.label, tuple(image.shape[1:])))
+        chunk = tiles(plan, scan.image, resized_label(scan.label, tuple(scan.image.shape[1:])))
         drawn = torch.tensor([number in scan.drawn for number in range(len(self.classes))])
         return scan.case.patient, {**chunk, "drawn": drawn.repeat(len(chunk["image"]), 1)}
 
