@@ -1,5 +1,6 @@
 """Segmenting a whole image with sliding windows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -83,7 +84,9 @@ class WindowInferer:
             return torch.stack([network(windows.flip(view)).float().softmax(1).flip(view) for view in views]).mean(0)
 
         batch = image[None] if plan.depth else image.transpose(0, 1)
-        at_once = max(1, _PIXELS_AT_ONCE.get(image.device.type, 1) // int(np.prod(plan.patch)))
-        shares = sliding_window_inference(batch, plan.patch, at_once, averaged, self.overlap, mode="gaussian")
+        sides = zip(plan.patch, batch.shape[2:], strict=True)
+        window = [side * min(plan.patches_across, math.ceil(length / side)) for side, length in sides]
+        at_once = max(1, _PIXELS_AT_ONCE.get(image.device.type, 1) // math.prod(window))
+        shares = sliding_window_inference(batch, window, at_once, averaged, self.overlap, mode="gaussian")
         assert isinstance(shares, Tensor)
         return shares[0] if plan.depth else shares.transpose(0, 1)

@@ -1,5 +1,6 @@
 """MONAI's DynUNet, described by plain numbers."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -35,6 +36,7 @@ class PlannedUNet(DynUNet):
             "batch",
             activation,
         )
+        self.total_stride = max(map(math.prod, zip(*strides, strict=True)))
         del self.skip_layers  # it names every layer a second time, and each would be stored and averaged twice
 
     def forward(self, image: Tensor) -> Tensor:

@@ -84,6 +84,7 @@ class Plan:
         picture_side: above 0, each picture's longer side is scaled to so many pixels, whatever `spacing` says.
         size: the patch's side.
         depth: its slices, in 3-D.
+        patches_across: the side of a sliding window in 2-D, counted in patches.
         neighbours: the slices on each side that a 2-D network also sees.
         windows: for each channel, the values that become 0 and 1. None scales each image by its own values.
         hounsfield: the channels that must be in Hounsfield units.
@@ -106,6 +107,7 @@ class Plan:
     picture_side: int = 0
     size: int = 96
     depth: int = 0
+    patches_across: int = 1
     neighbours: int = 0
     windows: Sequence[Window] = (None,)
     hounsfield: Sequence[int] = ()
@@ -129,6 +131,7 @@ class Plan:
             "picture_side": (lambda side: side in range(1 if self.volumes else 10_000), "pixels, for pictures only"),
             "size": (lambda side: side in range(16, 2048, 8), "a multiple of 8, from 16"),
             "depth": (lambda count: count in (range(1, 1024) if self.dimensions == 3 else [0]), "slices, in 3-D only"),
+            "patches_across": (lambda count: count in range(1, 2 if self.depth else 65), "1, or more in 2-D"),
             "neighbours": (lambda count: count in range(9 if slab else 1), "up to 8, for a 2-D plan on volumes only"),
             "windows": (self._are_windows, "a list with None or [low, high] for each channel"),
             "mirror_axes": (axes.issuperset, f"a list with some of {sorted(axes)}"),

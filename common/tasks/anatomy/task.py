@@ -73,5 +73,6 @@ class Anatomy(Segmentation):
     def patch(self, preprocessing: Plan) -> Sequence[int]:
         return preprocessing.patch
 
-    def exported(self, network: nn.Module) -> tuple[nn.Module, None]:
-        return network, None
+    def exported(self, network: nn.Module) -> tuple[nn.Module, int | None]:
+        flat = isinstance(network, PlannedUNet) and network.spatial_dims == 2
+        return network, network.total_stride if flat else None  # type: ignore[return-value]

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from .plan import Plan
 
-_STRUCTURE_SHARE = 0.6
+_STRUCTURE_SHARE = 0.75
 """Of an image's draws, those that go to its structures, however small. The others fall anywhere."""
 _MOST_VOXELS = 20_000_000
 """Of one image's patches. Past that, training would not get round to them anyway."""

@@ -162,7 +162,8 @@ def test_the_other_methods_serve_a_3d_plan(ball_segmenter, tmp_path):
     site, before = write_site(tmp_path / "site", draw_balls, (2, 0, 1), seed=1), tensors(ball_segmenter)
     method = "default+ewc+si+mas_lr+orc_mml+dropout+batch_norm_only"
     after = tensors(model := train(ANATOMY, site, tmp_path / "update", ball_segmenter, method=method, batch_size=2))
-    assert all(torch.allclose(before[name], after[name]) == ("norm" not in name) for name in before if "weight" in name)
+    changed = [name for name in before if "weight" in name and not torch.equal(before[name], after[name])]
+    assert changed and all("norm" in name for name in changed)
     assert (AnatomySegmenter(model).segment(VOLUME, affine=np.eye(4)).labels == LABEL).mean() > 0.97
 
 
@@ -170,6 +171,11 @@ def test_an_experiment_on_pictures(picture_sites, tmp_path):
     keys = {"methods": ["default", "joint_once"], "train_overrides": SMALL[ANATOMY], "mirrors": 1, **SCHEDULES[ANATOMY]}
     results = run(ANATOMY, "experiment", sites=list(map(str, picture_sites[:2])), output_dir=tmp_path, **keys)
     assert [np.shape(own["matrices"]["surface_dice"]) for own in results["runs"]] == [(2, 2)] * 2
+
+
+def test_a_2d_model_exports_for_windows_of_any_size(disc_segmenter, tmp_path):
+    session = onnxruntime.InferenceSession(run(ANATOMY, "export", model_dir=disc_segmenter, output_dir=tmp_path))
+    assert session.run(None, {"image": np.zeros((1, 3, 96, 144), np.float32)})[0].shape == (1, 3, 96, 144)
 
 
 def test_a_3d_model_exports_packs_and_is_adopted(ball_segmenter, tmp_path):
@@ -188,7 +194,8 @@ def test_a_3d_model_exports_packs_and_is_adopted(ball_segmenter, tmp_path):
     monai.bundle.verify_net_in_out(
         "network_def", device="cpu", **{"network_def#_target_": "common.tasks.anatomy.network.PlannedUNet"}, **files
     )
-    keys = {"weights": ball_segmenter / "model.pt", "dataset_dir": ball_segmenter.parents[1] / "site", **SMALL[ANATOMY]}
+    keys = {"weights": ball_segmenter / "model.pt", "dataset_dir": ball_segmenter.parents[1] / "site"}
+    keys["network_def#widths"] = SMALL[ANATOMY]["network_def#widths"]
     assert plan_of(run(ANATOMY, "adopt", output_dir=tmp_path / "adopted", **keys)) == plan_of(ball_segmenter)
 
 

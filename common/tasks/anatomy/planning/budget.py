@@ -22,8 +22,8 @@ class Budget:
 
     Args:
         least_dice: what each structure must keep through resampling.
-        whole_side: a 2-D image is not made smaller than this.
-        least_side, longest_side: of a 2-D patch.
+        least_side, whole_side: of a 2-D patch. No image is made smaller than the second.
+        paired_side: of a 2-D patch that has to tell left from right.
         patch_voxels: of a 3-D patch.
         batch_pixels, most_patches: of a 2-D batch.
         epoch_products: the multiplications in the forward passes of an epoch.
@@ -32,12 +32,12 @@ class Budget:
     least_dice: float = 0.97
     whole_side: int = 64
     least_side: int = 48
-    longest_side: int = 128
+    paired_side: int = 128
     patch_voxels: int = 48 * 48 * 32
     batch_pixels: int = 8 * 80 * 80
     most_patches: int = 8
     first_width: int = 16
-    epoch_products: float | None = 1.3e11
+    epoch_products: float | None = 1.1e11
 
     @classmethod
     def of(cls, gpu_memory: object) -> "Budget":

@@ -21,6 +21,7 @@ _APART = 0.25
 _ONE_PIECE_LOSS = 0.02
 _ROOM_AROUND = 1.15
 _SIDE_STEP = 16
+_WIDE_VIEW = 256
 _AXES = {SLICES: "slices", ROWS: "rows", COLUMNS: "columns"}
 
 
@@ -189,26 +190,19 @@ class Planner:
                 sides[sides[1] >= 1.5 * sides[0]] -= 8
             depth, size = sides
         else:
-            # Telling left from right takes a view of the whole. Scattered pieces need none.
-            needed = (
-                field
-                if self._has_sides and field <= budget.longest_side
-                else span * bool(self.choices["one_piece"] or self._has_sides)
-            )
-            size = min(
-                _multiple(field, _SIDE_STEP),
-                max(budget.least_side, min(_multiple(needed, _SIDE_STEP), budget.longest_side)),
-            )
+            # Many small patches teach more than a few large ones. Only paired organs need a view of the whole.
+            paired = self._has_sides and TOGETHER not in self.choices["one_piece"]
+            needed, limit = (field, budget.paired_side) if paired else (span, budget.whole_side)
+            size = min(_multiple(field, _SIDE_STEP), max(budget.least_side, min(_multiple(needed, _SIDE_STEP), limit)))
         shown = " x ".join(map(str, [*([depth] if depth else []), size, size]))
-        why = (
-            "the whole image"
-            if size >= 0.95 * field
-            else "the structures"
-            if size >= span
-            else "what the budget allows"
+        held = "the whole image" if size >= 0.95 * field else f"{'' if size >= span else 'parts of '}the structures"
+        self.choices.make(f"Patches of {shown}, which hold {held}.", size=size, depth=depth)
+        size = self.choices["size"]
+        # A network that learnt from parts does better when it is then shown whole structures, and is faster too.
+        in_parts = not self.in_3d and size < min(span, 0.95 * field)
+        self.choices.make(
+            shift=0.1 if size >= 0.95 * field else 0.25, patches_across=-(-_WIDE_VIEW // size) if in_parts else 1
         )
-        self.choices.make(f"Patches of {shown}, which hold {why}.", size=size, depth=depth)
-        self.choices.make(shift=0.1 if self.choices["size"] >= 0.95 * field else 0.25)
 
     def _intensities(self, named_ct: Sequence[bool]) -> None:
         images = self.survey.images
