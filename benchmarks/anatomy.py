@@ -54,7 +54,8 @@ class Problem:
             (file,) = (path for path in folder.glob(f"{stem(Path(image))}{ending}.*") if path.suffix in (".png", ".gz"))
             pair = largest_piece(_mask(file)), _mask(label)
             for name, values in self.regions.items():
-                each[name].append(dice(*(torch.tensor(np.isin(mask, values)) for mask in pair)))
+                found, true = (torch.tensor(np.isin(mask, values)) for mask in pair)
+                each[name].append(dice(found, true))
         by_image = [fmean(own) for own in zip(*each.values(), strict=True)]
         return {"dice": fmean(by_image), "regions": {n: fmean(own) for n, own in each.items()}, "by_image": by_image}
 
@@ -77,7 +78,10 @@ class Problem:
     def measured(self, bench: Bench) -> dict[str, Any]:
         if not self.nnunet:
             return {"ours": [self.ours(bench, _WHOLE_SCHEDULE)]}
-        job = {"train": self.files(bench, "train"), "test": [image for image, _ in self.files(bench, "test")]}
+        job: dict[str, Any] = {
+            "train": self.files(bench, "train"),
+            "test": [image for image, _ in self.files(bench, "test")],
+        }
         folder = f"nnunet-{self.name}"
         marks = bench.peer("nnunet", folder, minutes=_NNUNET_MINUTES, best=True, **job, **self.nnunet)["curve"]
         return {

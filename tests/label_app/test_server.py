@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import nibabel as nib
@@ -17,7 +17,7 @@ import pytest
 import requests
 from PIL import Image
 
-from common.api import DensityGrader
+from common.api import AnatomySegmenter, DensityGrader
 from common.io.volumes import Volume
 from common.shipped import BUNDLES, CARDIAC, STARTER
 
@@ -43,12 +43,17 @@ def eventually(condition):
 
 
 @pytest.fixture(scope="module")
-def server(heart_sites, breast_sites, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("label")
-    studies = shutil.copytree(heart_sites[0], folder / "studies")
+def server(heart_sites, tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("label"), heart_sites[0]) as running:
+        yield running
+
+
+@contextmanager
+def serving(folder, site, **variables):
+    studies = shutil.copytree(site, folder / "studies")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    process, session = start(folder, port, SITE_NAME="North"), requests.Session()
+    process, session = start(folder, port, SITE_NAME="North", **variables), requests.Session()
     session.trust_env = False
 
     def ask(method, path, status=200, **options):
@@ -218,6 +223,20 @@ def test_a_label_that_is_submitted_again_keeps_the_earlier_one(server):
         submit(server, "phantom01_ED", "a.nii", label.to_bytes())
     assert np.array_equal(voxels(server.studies / "labels/final/phantom01_ED.nii.gz"), cavity)
     assert np.array_equal(voxels(server.studies / "labels/replaced-1/phantom01_ED.nii.gz"), truth.dataobj)
+
+
+def test_a_model_of_any_anatomy_is_served_alone_and_updated(picture_sites, disc_segmenter, tmp_path):
+    with serving(tmp_path, picture_sites[1], ANATOMY_MODEL=disc_segmenter) as server:
+        models = server.ask("GET", "/info/").json()["models"]
+        assert {name: model["labels"] for name, model in models.items()} == {"segmentation": {"rim": 1, "cup": 2}}
+        image = server.ask("POST", "/activelearning/anatomy-uncertainty", json={}).json()["id"]
+        mask = Image.open(io.BytesIO(server.ask("POST", f"/infer/segmentation?output=image&image={image}").content))
+        assert np.array_equal(mask, AnatomySegmenter(disc_segmenter).segment(server.studies / f"{image}.png").labels)
+        for row in rows(server.studies / "cases.csv")[:3]:
+            submit(server, row["patient"], "a.png", (server.studies / row["label"]).read_bytes())
+        answer = server.ask("POST", "/train/segmentation?run_sync=true", json={"max_epochs": 1}).json()
+    step = lineage(server.work / "model" / answer["model_folder"] / "models")["steps"][-1]
+    assert (step["parent"], step["counts"]["train"]["images"]) == (lineage(disc_segmenter)["hash"], 3)
 
 
 def test_a_model_of_the_wrong_bundle_is_refused_at_the_start(tmp_path):

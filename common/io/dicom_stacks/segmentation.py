@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -42,7 +43,7 @@ def write_segmentation(
     mask: np.ndarray,
     segments: Sequence[tuple[str, Code]],
     model: str,
-    **about: object,
+    **about: Any,
 ) -> Dataset:
     """A binary SEG that references one frame's images alone. `segments` name the values from 1 on."""
     placed = [(place, image) for place, image in enumerate(volume.images[frame]) if image]

@@ -36,11 +36,9 @@ def shown(scan: Scan, plan: Plan, slices: list[int], side: int, *masks: Tensor) 
     shape = (len(slices), *(max(1, round(side * length / extent.max())) for length in extent))
     in_colour = not plan.volumes and plan.channels == 3
     if scan.original is None:
-        first, places = (
-            plan.neighbours * plan.channels,
-            [(2 * n + 1) * scan.image.shape[1] // (2 * len(masks[0])) for n in slices],
-        )
-        image, low, high = resized(scan.image[first : first + (3 if in_colour else 1), places].cpu(), shape), 0, 1
+        own = scan.image[plan.neighbours * plan.channels :][: 3 if in_colour else 1].cpu()
+        places = [(2 * number + 1) * own.shape[1] // (2 * scan.source.shape[0]) for number in slices]
+        image, low, high = resized(own[:, places], shape), 0.0, 1.0
     else:
         image = resized(scan.original[: 3 if in_colour else 1, slices], shape)
         low, high = plan.windows[0] or np.percentile(image.numpy(), [0, 99.5]).tolist()

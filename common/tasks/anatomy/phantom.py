@@ -30,10 +30,8 @@ def texture(random: np.random.Generator, shape: tuple[int, ...], grain: float = 
 
 
 def ball(shape: tuple[int, ...], centre: Iterable[float], radius: float) -> np.ndarray:
-    return (
-        sum((axis - middle) ** 2 for axis, middle in zip(np.indices(shape, sparse=True), centre, strict=True))
-        < radius**2
-    )
+    offsets = (axis - middle for axis, middle in zip(np.indices(shape, sparse=True), centre, strict=True))
+    return np.less(sum(offset**2 for offset in offsets), radius**2)
 
 
 def draw_disc(random: np.random.Generator, camera: str = "orange", side: int = 64) -> Drawn:

@@ -86,6 +86,7 @@ class Plan:
         depth: its slices, in 3-D.
         patches_across: the side of a sliding window in 2-D, counted in patches.
         neighbours: the slices on each side that a 2-D network also sees.
+        side_axes: for each of these, a further channel shows on which side of the image a voxel lies.
         windows: for each channel, the values that become 0 and 1. None scales each image by its own values.
         hounsfield: the channels that must be in Hounsfield units.
         label_values: each class's value in the first site's label maps, the background's first.
@@ -109,6 +110,7 @@ class Plan:
     depth: int = 0
     patches_across: int = 1
     neighbours: int = 0
+    side_axes: Sequence[int] = ()
     windows: Sequence[Window] = (None,)
     hounsfield: Sequence[int] = ()
     label_values: Sequence[int] = (0, 1)
@@ -135,6 +137,7 @@ class Plan:
             "neighbours": (lambda count: count in range(9 if slab else 1), "up to 8, for a 2-D plan on volumes only"),
             "windows": (self._are_windows, "a list with None or [low, high] for each channel"),
             "mirror_axes": (axes.issuperset, f"a list with some of {sorted(axes)}"),
+            "side_axes": ({SLICES, ROWS, COLUMNS}.issuperset, "a list with some of [-3, -2, -1]"),
             "degrees": (lambda angle: 0 <= angle <= 180, "0 to 180"),
             "one_piece": (classes.issuperset, f"a list with some of {sorted(classes)}"),
         }
@@ -153,7 +156,7 @@ class Plan:
 
     @property
     def in_channels(self) -> int:
-        return self.channels * (1 + 2 * self.neighbours)
+        return self.channels * (1 + 2 * self.neighbours) + len(self.side_axes)
 
     @property
     def contrast_change(self) -> float:
@@ -175,14 +178,19 @@ class Plan:
         )
 
     def prepared(self, image: Tensor, spacing: Sequence[float]) -> Tensor:
-        """On the network's grid, in 0 to 1, and with any neighbouring slices as further channels."""
+        """On the network's grid, in 0 to 1, and with any neighbouring slices and sides as further channels."""
         image = resized(image, self.shape_for(image.shape[1:], spacing))
         image = torch.stack([_scaled(*pair) for pair in zip(image, self.windows, strict=True)])
-        if not self.neighbours:
-            return image
-        step, slices = max(1, round(self.spacing[0] / spacing[0])), torch.arange(image.shape[1], device=image.device)
+        step, slices = max(1, round(self.spacing[0] / spacing[0])), torch.arange(image.shape[1])
         offsets = range(-self.neighbours, self.neighbours + 1)
-        return torch.cat([image[:, (slices + step * offset).clamp(0, len(slices) - 1)] for offset in offsets])
+        channels = [image[:, (slices + step * offset).clamp(0, len(slices) - 1)] for offset in offsets]
+        return torch.cat([*channels, *(_side(image.shape[1:], axis) for axis in self.side_axes)])
+
+
+def _side(shape: Shape, axis: int) -> Tensor:
+    """From 0 to 1 across the middle two fifths, so that no random change of grey levels confuses the two ends."""
+    ramp = torch.linspace(-0.75, 1.75, shape[axis]).clamp(0, 1)
+    return ramp.view(-1, *[1] * (-1 - axis)).expand(1, *shape)
 
 
 def _scaled(channel: Tensor, window: Window) -> Tensor:
@@ -193,7 +201,7 @@ def _scaled(channel: Tensor, window: Window) -> Tensor:
     tissue = tissue[:: math.ceil(len(tissue) / _SAMPLED_VALUES) or 1]
     if not len(tissue):
         return torch.zeros_like(channel)
-    low, high = np.percentile(tissue.cpu().numpy(), [1, 99.5]).tolist()
+    low, high = np.percentile(tissue.numpy(), [1, 99.5]).tolist()
     low = low if low < high else float(channel.min())
     # The curve bends before it clips, so that a small bright structure stays apart from the brightest tissue.
     above = (channel - low).clamp_min(0) / (high - low)

@@ -68,7 +68,8 @@ class Anatomy(Segmentation):
     def channels(self, preprocessing: Plan) -> Sequence[str]:
         offsets = range(-preprocessing.neighbours, preprocessing.neighbours + 1)
         places = [f" of the slice at {offset:+}" if offset else "" for offset in offsets]
-        return [f"channel {number}{place}" for place in places for number in range(preprocessing.channels)]
+        own = [f"channel {number}{place}" for place in places for number in range(preprocessing.channels)]
+        return [*own, *(f"the side along axis {axis}" for axis in preprocessing.side_axes)]
 
     def patch(self, preprocessing: Plan) -> Sequence[int]:
         return preprocessing.patch

@@ -31,7 +31,8 @@ def _centres(length: int, side: int, anchor: int) -> list[int]:
 def _cut(maps: Tensor, centre: tuple[int, ...], shape: list[int]) -> Tensor:
     """With zeros beyond the image."""
     starts = [middle - side // 2 for middle, side in zip(centre, shape, strict=True)]
-    inside = maps[..., *(slice(max(start, 0), start + side) for start, side in zip(starts, shape, strict=True))]
+    slices, rows, columns = (slice(max(start, 0), start + side) for start, side in zip(starts, shape, strict=True))
+    inside = maps[..., slices, rows, columns]
     before = [max(-start, 0) for start in starts]
     after = [side - gap - own for side, gap, own in zip(shape, before, inside.shape[-3:], strict=True)]
     return functional.pad(inside, [gap for pair in zip(before[::-1], after[::-1], strict=True) for gap in pair])

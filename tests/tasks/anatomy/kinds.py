@@ -44,10 +44,11 @@ def ct(random, side=32):
     return image.astype(np.int16), (kind * found).astype(np.uint8)
 
 
-def kidneys(random, side=32):
-    """Alike but for their side. The patient's left, class 1, is at the low end of the first axis."""
-    shape = (side, side, 6)
-    left, right = (ball(shape, [x + random.uniform(-1, 1), random.uniform(10, 22), 2.5], 4.5) for x in (8, 24))
+def kidneys(random):
+    """Alike but for their side, and too far apart for one patch."""
+    shape = (160, 32, 6)
+    level = random.uniform(12, 20)
+    left, right = (ball(shape, [x + random.uniform(-5, 5), level, 2.5], 6) for x in (35, 125))
     label = (left + 2 * right).astype(np.uint8)
     return (200 + 400 * (label > 0) + random.normal(0, 30, shape)).astype(np.int16), label
 

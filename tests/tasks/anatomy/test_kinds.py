@@ -65,8 +65,8 @@ def test_ct_keeps_its_scale_and_other_values_are_refused(learnt):
 
 
 def test_left_and_right_are_never_swapped_however_the_volume_is_stored(learnt):
-    site, model, plan, scores = learnt(kinds.kidneys, 150, **{"network_def#widths": [8, 16, 16, 16]})
-    assert plan["mirror_axes"] == [] and plan["one_piece"] == [1, 2] and scores["dice"] > 0.85
+    site, model, plan, scores = learnt(kinds.kidneys, 100, **{"preprocessing#size": 32})
+    assert (plan["mirror_axes"], plan["side_axes"], plan["one_piece"]) == ([], [-1], [1, 2]) and scores["dice"] > 0.85
     segmenter, image = AnatomySegmenter(model), nib.load(site / "phantom08.nii.gz")
     usual = nib.Nifti1Image(segmenter.segment(site / "phantom08.nii.gz").labels, image.affine)
     for turn in ([[0, -1], [1, 1], [2, 1]], [[2, -1], [0, -1], [1, 1]]):

@@ -23,7 +23,6 @@ class Budget:
     Args:
         least_dice: what each structure must keep through resampling.
         least_side, whole_side: of a 2-D patch. No image is made smaller than the second.
-        paired_side: of a 2-D patch that has to tell left from right.
         patch_voxels: of a 3-D patch.
         batch_pixels, most_patches: of a 2-D batch.
         epoch_products: the multiplications in the forward passes of an epoch.
@@ -32,7 +31,6 @@ class Budget:
     least_dice: float = 0.97
     whole_side: int = 64
     least_side: int = 48
-    paired_side: int = 128
     patch_voxels: int = 48 * 48 * 32
     batch_pixels: int = 8 * 80 * 80
     most_patches: int = 8
@@ -51,7 +49,7 @@ class Budget:
             raise InputError(f"gpu_memory is {gpu_memory!r}. Use auto, or a number of gigabytes from 1.")
         pixels = min(int(gpu_memory * 1e9 / _BYTES_PER_PIXEL), 2 * 160**3)
         side = min(512, 32 * int(math.sqrt(pixels / 12) / 32))
-        return cls(0.99, side, side, side, pixels // 2, pixels, 32, first_width=32, epoch_products=None)
+        return cls(0.99, side, side, pixels // 2, pixels, 32, first_width=32, epoch_products=None)
 
     def widths(self, scales: int) -> list[int]:
         return [self.first_width * factor for factor in _WIDTHS[:scales]]

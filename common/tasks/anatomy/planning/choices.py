@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from itertools import combinations
 from statistics import fmean, median
 from typing import Any
 
@@ -11,13 +10,12 @@ import numpy as np
 
 from ..plan import COLUMNS, ROWS, SLICES, TOGETHER, Window
 from .budget import Budget
-from .survey import Survey, Surveyed
+from .sides import has_twins, sided
+from .survey import Survey, Surveyed, nearly_all
 
-_FACTORS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16)
-_THIN_DICE = 0.8
-"""What a thin structure keeps at most, at half the resolution."""
-_NEARLY_ALL = 0.9
-_APART = 0.25
+_FACTORS = (1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12, 16)
+_THIN_DICE, _SOLID_DICE = 0.8, 0.87
+"""What a thin structure keeps at most, and a solid one at least, at half the resolution."""
 _ONE_PIECE_LOSS = 0.02
 _ROOM_AROUND = 1.15
 _SIDE_STEP = 16
@@ -31,10 +29,6 @@ def _rounded(size: float) -> float:
 
 def _multiple(length: float, step: int) -> int:
     return step * math.ceil(length / step - 0.02)
-
-
-def _nearly_all(findings: Sequence[bool]) -> bool:
-    return bool(findings) and fmean(findings) >= _NEARLY_ALL
 
 
 class Choices:
@@ -69,7 +63,6 @@ class Planner:
     def __init__(self, choices: Choices, survey: Survey, names: Sequence[str], budget: Budget) -> None:
         self.choices, self.survey, self.names, self.budget = choices, survey, names, budget
         self.in_3d = choices["dimensions"] == 3
-        self.axes = (SLICES, ROWS, COLUMNS)[not self.in_3d :]
         self.slice_size = median(image.spacing[0] for image in survey.images)
         self.pixel_size = median(min(image.spacing[1:]) for image in survey.images)
         self.field = median(max(np.multiply(image.shape, image.spacing)[1:]) for image in survey.images)
@@ -81,97 +74,74 @@ class Planner:
         self._spacing()
         self._patch()
         self._intensities(named_ct)
-        always = [n for n in self.survey.classes if _nearly_all([n in i.structures for i in self.survey.images])]
-        inside = [n for n in self.survey.classes if _nearly_all([not s.at_edge for s in self.survey.of_class(n)])]
-        self.choices.make(always=always, inside=inside)
+        inside = [n for n in self.survey.classes if nearly_all([not s.at_edge for s in self.survey.of_class(n)])]
+        self.choices.make(always=list(filter(self._always, self.survey.classes)), inside=inside)
 
     def _listed(self, classes: Sequence[int]) -> str:
         return ", ".join("all structures together" if value == TOGETHER else self.names[value] for value in classes)
 
-    def _kept(self, pixel: float) -> float:
-        """The Dice that the finest structure keeps through resampling to pixels of this size."""
+    def _kept(self, pixel: float, classes: Sequence[int] = ()) -> float:
+        """The Dice that the finest of these classes, or of all, keeps through resampling to pixels of this size."""
 
         def kept(image: Surveyed, value: int) -> float:
             slices, rows, columns = (min(1, own / pixel) for own in image.spacing)
             return image.structures[value].kept([slices if self.in_3d else 1, rows, columns])
 
-        return min(fmean(kept(image, n) for image in self.survey.having(n)) for n in self.survey.classes)
+        return min(fmean(kept(image, n) for image in self.survey.having(n)) for n in classes or self.survey.classes)
+
+    def _always(self, value: int) -> bool:
+        return nearly_all([value in image.structures for image in self.survey.images])
+
+    def _is_one_piece(self, value: int) -> bool:
+        return self.survey.lost_to_largest_piece(value) < _ONE_PIECE_LOSS
 
     def _pieces(self) -> None:
-        if self.choices["thin"]:
-            self.choices.make("Every piece of a mask is kept, since a thin structure breaks easily.", one_piece=[])
-            return
-        # A few images with one piece each may be chance, as with lesions. An organ is in every image.
-        single = [
-            value
-            for value in (TOGETHER, *self.survey.classes)
-            if self.survey.lost_to_largest_piece(value) < _ONE_PIECE_LOSS
-            and _nearly_all([value in image.structures for image in self.survey.images])
-        ]
+        # A few images with one piece each may be chance, as with lesions. And a mask of something thin breaks easily.
+        single = [n for n in (TOGETHER, *self.survey.classes) if self._always(n) and self._is_one_piece(n)]
+        single = [n for n in single if self._kept(2 * self.pixel_size, [n]) >= _SOLID_DICE]
         single = [TOGETHER] if TOGETHER in single else single
-        reason = f"Only the largest piece is kept of {self._listed(single)}, as the label maps have one."
-        self.choices.make(
-            reason if single else "Every piece of a mask is kept, as in the label maps.", one_piece=single
-        )
-
-    def _sided(self, axis: int) -> list[int]:
-        """The classes that lie on one side of the image, or of one another, in nearly every image."""
-
-        def on_one_side(offsets: list[float], overlaps: list[float]) -> bool:
-            same = any(_nearly_all([sign * offset > 0 for offset in offsets]) for sign in (1, -1))
-            return same and median(overlaps) < _APART
-
-        found = set()
-        for value in self.survey.classes:
-            own = self.survey.of_class(value)
-            if on_one_side([each.centre(axis) for each in own], [each.overlap(None, axis) for each in own]):
-                found.add(value)
-        for first, second in combinations(self.survey.classes, 2):
-            pairs = [(i.structures[first], i.structures[second]) for i in self.survey.having(first, second)]
-            offsets = [one.centre(axis) - other.centre(axis) for one, other in pairs]
-            alike = pairs and 0.5 < median(one.voxels / other.voxels for one, other in pairs) < 2
-            if alike and on_one_side(offsets, [one.overlap(other, axis) for one, other in pairs]):
-                found |= {first, second}
-        return sorted(found)
+        if single:
+            reason = f"Only the largest piece is kept of {self._listed(single)}, as the label maps have one."
+        else:
+            reason = "Every piece of a mask is kept, since the structures are scattered, thin or not always there."
+        self.choices.make(reason, one_piece=single)
 
     def _mirrors(self) -> None:
-        sided = {axis: self._sided(axis) for axis in self.axes}
-        self._has_sides = any(sided.values())
-        if named := [n for n, name in enumerate(self.names) if re.search(r"(?i)(\b|_)(left|right|l|r)(\b|_)", name)]:
-            sided = {axis: own or named for axis, own in sided.items()}
-        safe = [axis for axis in self.axes if not sided[axis]]
+        named = {n for n, name in enumerate(self.names) if re.search(r"(?i)(\b|_)(left|right|l|r)(\b|_)", name)}
         # A body lies in the scanner one way up, so only its left and right are worth exchanging.
-        mirrors = [axis for axis in safe if axis == COLUMNS or not self.choices["volumes"]]
-        degrees = 180 if {ROWS, COLUMNS} <= set(mirrors) else 20
+        unsafe = {axis: sided(self.survey, axis) or named for axis in (ROWS, COLUMNS)[self.choices["volumes"] :]}
+        mirrors = [axis for axis, classes in unsafe.items() if not classes]
+        degrees = 180 if len(mirrors) == 2 else 20
         reason = f"Training turns by up to {degrees} degrees, and mirrors "
         reason += " and ".join(f"the {_AXES[axis]}" for axis in mirrors) or "nothing"
-        if unsafe := sorted({value for own in sided.values() for value in own}):
-            reason += f", since the side matters for {self._listed(unsafe)}"
+        if classes := sorted(set().union(*unsafe.values())):
+            reason += f", since the side matters for {self._listed(classes)}"
         self.choices.make(f"{reason}.", mirror_axes=mirrors, degrees=degrees)
+        # Structures that touch show each other's side. Of separate ones, a patch may hold only one.
+        twins = [] if self._is_one_piece(TOGETHER) else [axis for axis in _AXES if has_twins(self.survey, axis)]
+        reason = "The network is told which side of the image it sees, since two like organs face each other."
+        self.choices.make(reason if twins else "", side_axes=twins)
 
     def _spacing(self) -> None:
         budget, unit = self.budget, "mm" if self.choices["volumes"] else "of the picture's own"
         side = math.sqrt(1.5) * (budget.patch_voxels / math.sqrt(1.5)) ** (1 / 3) if self.in_3d else budget.whole_side
         whole = max(self.field / side, self.pixel_size)
         pixel, why = self.pixel_size, "a coarser grid would damage the structures"
-        for size in [*(f * self.pixel_size for f in _FACTORS[1:] if f * self.pixel_size < 0.9 * whole), whole]:
+        for size in [*(f * self.pixel_size for f in _FACTORS if f * self.pixel_size < 0.9 * whole), whole]:
             if size > self.pixel_size and self._kept(size) < budget.least_dice:
                 break
             pixel, why = size, "the coarsest that keeps every structure's shape"
         if pixel == whole:
-            why = "with which a whole image fits the patch"
+            why = f"an image then has {self.field / pixel:.0f} across, and fewer would save little"
         spacing = [_rounded(max(self.slice_size, pixel) if self.in_3d else self.slice_size), _rounded(pixel)]
         self.choices.make(f"Pixels of {spacing[1]:g} {unit}: {why}.", spacing=spacing)
         # One organ fills a like part of any camera's picture. Cells and vessels have no such scale.
         if not self.choices["volumes"] and self.choices["one_piece"]:
             longer = _multiple(self.field / self.choices["spacing"][1], 8)
             self.choices.make(f"Pictures of any size are scaled to a longer side of {longer}.", picture_side=longer)
-        close = self.choices["volumes"] and not self.in_3d and self.slice_size <= 3 * self.choices["spacing"][1]
-        several = median(image.shape[0] for image in self.survey.images) > 1
-        self.choices.make(
-            "Each slice is seen with its neighbours, which are close." * (close and several),
-            neighbours=2 * (close and several),
-        )
+        stacked = not self.in_3d and median(image.shape[0] for image in self.survey.images) > 1
+        if stacked and self.slice_size <= 3 * self.choices["spacing"][1]:
+            self.choices.make("Each slice is seen with its neighbours, which are close.", neighbours=2)
 
     def _patch(self) -> None:
         budget, (slice_size, pixel) = self.budget, self.choices["spacing"]
@@ -190,10 +160,10 @@ class Planner:
                 sides[sides[1] >= 1.5 * sides[0]] -= 8
             depth, size = sides
         else:
-            # Many small patches teach more than a few large ones. Only paired organs need a view of the whole.
-            paired = self._has_sides and TOGETHER not in self.choices["one_piece"]
-            needed, limit = (field, budget.paired_side) if paired else (span, budget.whole_side)
-            size = min(_multiple(field, _SIDE_STEP), max(budget.least_side, min(_multiple(needed, _SIDE_STEP), limit)))
+            # Many small patches teach more than a few large ones.
+            size = min(
+                _multiple(field, _SIDE_STEP), max(_multiple(span, _SIDE_STEP), budget.least_side), budget.whole_side
+            )
         shown = " x ".join(map(str, [*([depth] if depth else []), size, size]))
         held = "the whole image" if size >= 0.95 * field else f"{'' if size >= span else 'parts of '}the structures"
         self.choices.make(f"Patches of {shown}, which hold {held}.", size=size, depth=depth)
@@ -215,11 +185,8 @@ class Planner:
         else:
             reason = "Each image is scaled by its own values, since they have no fixed unit."
         self.choices.make(reason, windows=windows)
-        self.choices.make(
-            hounsfield=[
-                n for n, window in enumerate(self.choices["windows"][: len(negative)]) if window and negative[n]
-            ]
-        )
+        chosen = enumerate(zip(self.choices["windows"], negative, strict=True))
+        self.choices.make(hounsfield=[number for number, both in chosen if all(both)])
 
 
 def _window(values: np.ndarray) -> list[float]:

@@ -17,6 +17,11 @@ from ..reading.images import is_hounsfield
 _BLOCK_SIDE = {2: 640, 3: 96}
 _BLOCK_SLICES = 4
 _SAMPLED_VALUES = 2000
+_NEARLY_ALL = 0.9
+
+
+def nearly_all(findings: Sequence[bool]) -> bool:
+    return bool(findings) and fmean(findings) >= _NEARLY_ALL
 
 
 @dataclass(frozen=True)

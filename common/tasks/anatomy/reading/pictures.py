@@ -33,7 +33,7 @@ class PictureFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path, "a picture"), Image.open(path) as file:
-            self.shape = (1, file.height, file.width)
+            self.shape: tuple[int, ...] = (1, file.height, file.width)
             self.lossy = file.format in ("JPEG", "MPO") or file.info.get("compression") == "jpeg"
             self.orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
             if file.format != "MPO" and (pages := getattr(file, "n_frames", 1)) > 1:
