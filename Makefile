@@ -11,7 +11,8 @@ PORT ?= 8000
 OWN_UV := .venv-uv/bin/uv
 UV := $(or $(shell command -v uv),$(OWN_UV))
 NEEDS_UV := $(filter $(OWN_UV),$(UV))
-INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(@D)
+COMPILE ?= --compile-bytecode
+INSTALL = $(UV) pip install --quiet $(COMPILE) --python $(@D)
 
 .PHONY: install test lint demo demo-breast density-starter gpu-check image-packages release test-release label-server test-label bench results
 .SECONDARY:

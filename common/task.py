@@ -60,7 +60,7 @@ class Task:
 
     @property
     def described(self) -> dict[str, str]:
-        return {"preprocessing": "preprocessing", "network_def": self.model, **self.roles}
+        return {"network_def": self.model, "preprocessing": "preprocessing", **self.roles}
 
     def takes(self, folder: ModelFolder) -> bool:
         return folder.lineage.model in (self.model, *self.also_continues)

@@ -11,6 +11,7 @@ from common.tasks.segmentation.replay import audit as audit_module
 
 from ..dicom_files import mammogram
 from ..helpers import (
+    ANATOMY,
     BREAST,
     CARDIAC,
     GENERATOR,
@@ -34,6 +35,7 @@ PLANTED = "ZQXJ19470311"
         (CARDIAC, "heart_sites", "paper+default+ewc+si+mas_lr+orc_mml+generative_replay"),
         (BREAST, "breast_sites", "default+ewc+si"),
         (GENERATOR, "heart_sites", None),
+        (ANATOMY, "heart_sites", "default"),
     ],
 )
 def test_a_planted_identifier_is_in_no_byte_that_leaves(request, tmp_path, bundle, sites, method):

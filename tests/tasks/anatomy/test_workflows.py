@@ -24,7 +24,7 @@ from common.tasks.anatomy.scorer import SURFACE_DICE, AnatomyScorer
 from common.tasks.segmentation.scorer import HD95
 
 from ...dicom_files import AXIAL, export, series
-from ...helpers import ANATOMY, SCHEDULES, SMALL, contents, lineage, plan_of, rows, run, tensors, train, voxels
+from ...helpers import ANATOMY, SCHEDULES, SMALL, lineage, plan_of, rows, run, tensors, train, voxels
 from ..test_dicom_results import errors, needs_validators
 
 VOLUME, LABEL = draw_balls(np.random.default_rng(7))
@@ -126,6 +126,7 @@ def test_distances_against_a_distance_transform(flat):
 def test_an_update_is_scored_per_class_and_region_and_judged(picture_sites, disc_segmenter, tmp_path):
     model = train(ANATOMY, picture_sites[1], tmp_path / "update", disc_segmenter, site_name="B")
     assert lineage(model)["components"] == lineage(disc_segmenter)["components"]
+    assert "Pictures of any size are scaled" in (disc_segmenter.parent / "report.html").read_text()
     keys = {"model_dir": model, "baseline_dir": disc_segmenter, "site_name": "A", "regions": {"disc": [1, 2]}}
     run(ANATOMY, "evaluate", dataset_dir=picture_sites[0], output_dir=tmp_path / "A", **keys)
     scores = json.loads((tmp_path / "A/scores.json").read_text())
@@ -208,11 +209,7 @@ def test_check_lists_every_problem_and_shows_the_plan(picture_sites, tmp_path, c
     assert "Plan: 2-D, since each image is one picture" in capsys.readouterr().out
 
 
-def test_the_folder_holds_no_name_or_path_and_cannot_bring_code(picture_sites, disc_segmenter, tmp_path):
-    assert not any(
-        word.encode() in file for file in contents(disc_segmenter).values() for word in ("phantom0", "orange")
-    )
-    assert "Pictures of any size are scaled" in (disc_segmenter.parent / "report.html").read_text()
+def test_a_class_name_in_a_folder_cannot_bring_code(picture_sites, disc_segmenter, tmp_path):
     folder, stored = shutil.copytree(disc_segmenter, tmp_path / "models"), lineage(disc_segmenter)
     stored["classes"][1] = f"$open({str(tmp_path / 'ran')!r}, 'w')"
     stored["hash"] = digest_of({key: value for key, value in stored.items() if key not in ("hash", "format_version")})

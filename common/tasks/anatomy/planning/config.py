@@ -55,8 +55,9 @@ def fill_network(parser: ConfigParser) -> list[str]:
         side % math.prod(steps) for side, *steps in zip(plan.patch, *strides, strict=True)
     ):
         raise InputError(f"network_def#strides {strides} do not divide the patch {plan.patch}. Change one of them.")
-    if own and not {"strides", "widths"} <= own.keys():
-        network |= {"strides": strides, "widths": widths}
+    if own:
+        network |= {"in_channels": plan.in_channels, "strides": strides, "widths": widths}
+    if own and "widths" not in own:
         reasons.append(f"A U-Net with the widths {widths}, as deep as the patch allows.")
     config["batch_size"] = config["batch_size"] or budget.batch_size(plan)
     if config["steps_per_epoch"] is None:
