@@ -24,7 +24,7 @@ from common.tasks.segmentation.replay.whitening import FeatureWhitening
 from scripts.gpu_check import every_method
 from scripts.require_gpu import require_gpu
 
-from ..helpers import BREAST, CARDIAC, GENERATOR, tensors, train
+from ..helpers import ANATOMY, BREAST, CARDIAC, GENERATOR, tensors, train
 
 
 class OneDevice(TorchDispatchMode):
@@ -48,7 +48,8 @@ class Stepped(BaseException):
 
 @pytest.mark.filterwarnings("ignore:for .* copying from a non-meta")
 @pytest.mark.parametrize(
-    ("bundle", "method"), [*((b, m) for b in (CARDIAC, BREAST) for m in every_method(b)), (GENERATOR, None)]
+    ("bundle", "method"),
+    [*((b, m) for b in (CARDIAC, BREAST) for m in every_method(b)), (GENERATOR, None), (ANATOMY, "paper+default")],
 )
 def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, monkeypatch, tmp_path, bundle, method):
     """The meta device holds no values, so reading one raises. What is read once, before training, is stood in for."""
@@ -61,8 +62,8 @@ def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, mo
             assert all(loss.is_meta for loss in trainer._iteration(trainer, next(stream)).values())
         raise Stepped
 
-    names = ("breast_sites", "classifier") if bundle == BREAST else ("heart_sites", "segmenter")
-    sites, parent = map(request.getfixturevalue, names)
+    names = {BREAST: ("breast_sites", "classifier"), ANATOMY: ("picture_sites", "disc_segmenter")}
+    sites, parent = map(request.getfixturevalue, names.get(bundle, ("heart_sites", "segmenter")))
     monkeypatch.setattr(SeededTrainer, "fit", one_step)
     monkeypatch.setattr("common.engine.evaluator.CaseEvaluator.run", lambda *arguments: None)
     monkeypatch.setattr(ReaderOffset, "_slope", lambda *arguments: 1.0)

@@ -6,8 +6,7 @@ from itertools import cycle
 
 import numpy as np
 import torch
-from matplotlib.colors import to_rgb
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
 from scipy import ndimage
 from torch import Tensor
 
@@ -31,7 +30,7 @@ def slices_through(mask: Tensor, count: int) -> list[int]:
 
 
 def shown(scan: Scan, plan: Plan, slices: list[int], side: int, *masks: Tensor) -> list[np.ndarray]:
-    """The slices in 0 to 1 as (slices, rows, columns, 3) with square pixels, and then each of `masks` alike."""
+    """The slices as bytes (slices, rows, columns, 3) with square pixels, and then each of `masks` alike."""
     extent = np.multiply(scan.source.shape, scan.source.spacing)[1:]
     shape = (len(slices), *(max(1, round(side * length / extent.max())) for length in extent))
     in_colour = not plan.volumes and plan.channels == 3
@@ -43,7 +42,7 @@ def shown(scan: Scan, plan: Plan, slices: list[int], side: int, *masks: Tensor) 
         image = resized(scan.original[: 3 if in_colour else 1, slices], shape)
         low, high = plan.windows[0] or np.percentile(image.numpy(), [0, 99.5]).tolist()
     image = ((image - low) / (high - low or 1)).clamp(0, 1).expand(3, *shape).movedim(0, -1)
-    return [image.numpy(), *(_visible(mask[slices], shape).numpy() for mask in masks)]
+    return [(255 * image).byte().numpy(), *(_visible(mask[slices], shape).numpy() for mask in masks)]
 
 
 def _visible(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -60,10 +59,10 @@ def overlay(scan: Scan, mask: Tensor, plan: Plan) -> Picture:
     sheet = Image.new("RGB", (across * columns, -(-len(slices) // across) * rows))
     for place, (number, image, labels) in enumerate(zip(slices, images.copy(), masks, strict=True)):
         edge = ndimage.minimum_filter(labels, 3) < labels
-        colours = np.array([to_rgb(colour) for colour in CLASS_COLOURS])
+        colours = np.array([ImageColor.getrgb(colour) for colour in CLASS_COLOURS])
         image[edge] = colours[(labels[edge] - 1) % len(colours)]
         corner = place % across * columns, place // across * rows
-        sheet.paste(Image.fromarray((255 * image).astype(np.uint8)), corner)
+        sheet.paste(Image.fromarray(image), corner)
         if not single:
             ImageDraw.Draw(sheet).text((corner[0] + 4, corner[1] + 2), f"{number + 1} of {len(mask)}", "white")
     sheet.save(buffer := io.BytesIO(), "jpeg", quality=90, subsampling=0)

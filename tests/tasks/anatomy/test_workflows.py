@@ -238,4 +238,5 @@ def test_augmentation_moves_image_and_label_together_and_mirrors_only_where_it_m
     found = geometry(Batch(places, places[:, -1:]))
     torch.testing.assert_close(found.image[:, -1:], found.label.float(), atol=1e-4, rtol=0)
     steps = [set(found.image[:, axis].diff(dim=axis).round().unique().tolist()) for axis in range(-len(shape), 0)]
+    assert geometry(Batch(places, places[:, -1:]).to(torch.device("meta"))).image.is_meta  # no stray tensor
     assert steps == [*[{1}] * bool(depth), {-1, 1}, {1}]

@@ -11,13 +11,16 @@ from scipy import ndimage
 from torch import Tensor
 
 from ...segmentation.overlap import dice
-from ..plan import TOGETHER, Shape, resized, structures_in
+from ..plan import TOGETHER, Shape, resized
 from ..reading.images import is_hounsfield
 
 _BLOCK_SIDE = {2: 640, 3: 96}
 _BLOCK_SLICES = 4
 _SAMPLED_VALUES = 2000
 _NEARLY_ALL = 0.9
+_MARGIN = 4
+
+type Box = tuple[slice, ...]
 
 
 def nearly_all(findings: Sequence[bool]) -> bool:
@@ -36,13 +39,13 @@ class Structure:
     """A part of its mask."""
 
     @classmethod
-    def of(cls, mask: np.ndarray, dimensions: int) -> "Structure":
-        profiles = [mask.sum(others) for others in ((1, 2), (0, 2), (0, 1))]
-        box = [slice(max(found[0] - 4, 0), found[-1] + 5) for found in map(np.flatnonzero, profiles)]
-        pieces, _ = ndimage.label(near := mask[*box], np.ones((3, 3, 3)))
-        return cls(
-            profiles, np.bincount(pieces[near]).max() / near.sum(), torch.tensor(_block(near, dimensions).copy())
-        )
+    def of(cls, near: np.ndarray, box: Box, shape: Shape, dimensions: int) -> "Structure":
+        """`near` is its mask within `box`, in an image of this `shape`."""
+        profiles = [np.zeros(length, int) for length in shape]
+        for profile, part, others in zip(profiles, box, ((1, 2), (0, 2), (0, 1)), strict=True):
+            profile[part] = near.sum(others)
+        sizes = np.bincount(ndimage.label(near, np.ones((3, 3, 3)))[0][near])
+        return cls(profiles, sizes.max() / sizes.sum(), torch.tensor(_block(near, dimensions).copy()))
 
     @property
     def voxels(self) -> int:
@@ -98,15 +101,18 @@ class Surveyed:
 
     @classmethod
     def of(cls, image: np.ndarray, label: np.ndarray, spacing: Sequence[float], dimensions: int) -> "Surveyed":
-        present = structures_in(label)
-        structures = {value: Structure.of(label == value, dimensions) for value in present}
-        if present:
-            structures[TOGETHER] = structures[present[0]] if len(present) == 1 else Structure.of(label > 0, dimensions)
-        inside = [image[:, label == value] for value in present] or [image[:, :0, 0, 0]]
-        values = np.concatenate([own[:, :: -(-own.shape[1] // _SAMPLED_VALUES) or 1] for own in inside], axis=1)
+        boxes = {value: box for value, box in enumerate(ndimage.find_objects(label), start=1) if box}
+        boxes |= dict(zip([TOGETHER], ndimage.find_objects((label > 0).view(np.uint8)), strict=False))
+        structures, samples = {}, [image[:, :0, 0, 0]]
+        for value, tight in boxes.items():
+            box = tuple(slice(max(part.start - _MARGIN, 0), part.stop + _MARGIN) for part in tight)
+            near = label[box] > 0 if value == TOGETHER else label[box] == value
+            structures[value] = Structure.of(near, box, label.shape, dimensions)
+            if value != TOGETHER:
+                samples.append(image[:, *box][:, near][:, :: -(-near.sum() // _SAMPLED_VALUES)])
         # A few negative values are ringing from interpolation. In CT they are whole tissues.
         wide = [is_hounsfield(np.percentile(own.ravel()[::7], [2])) for own in image]
-        return cls(label.shape, spacing, structures, values, wide)
+        return cls(label.shape, spacing, structures, np.concatenate(samples, axis=1), wide)
 
 
 @dataclass(frozen=True)

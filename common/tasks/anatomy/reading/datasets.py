@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -66,46 +66,50 @@ class AnatomySite(Site):
     def rows_without_table(self) -> list[Row]:
         if not self.has_table:
             return super().rows_without_table()
-        labelled, rows = "label" in self.required, []
-        has_test_set = bool(self._files("labelsTs"))
-        for part, split in (("Tr", {NEVER_TEST: "yes"} if has_test_set else {}), ("Ts", {"split": "test"})):
-            labels = {stem(path): path for path in self._files(f"labels{part}")}
-            images = self._images(f"images{part}", labels) if labels or part == "Tr" or not labelled else {}
-            for name, paths in images.items():
-                # The phases of one heart must not fall into different splits.
-                cells = {"patient": _PHASE.sub("", name), **channel_cells(paths, self.root), **split}
-                if labelled and name not in labels:
-                    self.complain(
-                        InputError(f"{paths[0]} has no label map in labels{part}. Add it, or move the image.")
-                    )
-                else:
-                    rows.append(
-                        Row(str(paths[0]), cells | ({"label": self._relative(labels[name])} if labelled else {}))
-                    )
-            for name in sorted(labels.keys() - images.keys()) if labelled else ():
-                self.complain(
-                    InputError(f"{labels[name]} has no image in images{part}. Add it, or move the label map.")
-                )
+        has_test_set = bool(self._labels("Ts"))
+        rows = list(self._rows("Tr", {NEVER_TEST: "yes"} if has_test_set else {}))
+        if has_test_set or "label" not in self.required:
+            rows += self._rows("Ts", {"split": "test"})
         if not rows:
             raise InputError(f"{self.root / 'imagesTr'} holds no labelled images. Unpack them.")
         return rows
 
-    def _relative(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+    def _rows(self, part: str, split: dict[str, str]) -> Iterator[Row]:
+        labels, images, labelled = self._labels(part), self._images(part), "label" in self.required
+        for name in sorted(labels.keys() ^ images.keys()) if labelled else ():
+            alone, lacking = (labels[name], "images") if name in labels else (images[name][0], "labels")
+            self.complain(InputError(f"{alone} has no partner in {lacking}{part}. Add it, or move this file away."))
+        for name, paths in images.items():
+            # The phases of one heart must not fall into different splits.
+            cells = {"patient": _PHASE.sub("", name), **channel_cells(paths, self.root), **split}
+            if name in labels:
+                yield Row(str(paths[0]), {**cells, "label": labels[name].relative_to(self.root).as_posix()})
+            elif not labelled:
+                yield Row(str(paths[0]), cells)
 
     def _files(self, folder: str) -> list[Path]:
         return [path for path in files_under(self.root / folder) if is_image(path)]
 
-    def _images(self, folder: str, labels: Mapping[str, Path]) -> dict[str, list[Path]]:
-        """In the Decathlon a case has one file, whose name may well end in four digits."""
-        found: dict[str, list[Path]] = {}
-        for path in self._files(folder):
-            whole = stem(path) in labels or ("training" in self.description and "channel_names" not in self.description)
-            named = CHANNEL.fullmatch(stem(path))
-            is_channel = named and int(named[2]) < MAX_CHANNEL_FILES and (not whole or named[1] in labels)
-            found.setdefault(named[1] if named and is_channel else stem(path), []).append(path)
-        for name, paths in found.items():
-            numbers = [named and int(named[2]) for named in map(CHANNEL.fullmatch, map(stem, paths))]
-            if stem(paths[0]) != name and numbers != list(range(len(paths))):
-                raise InputError(f"{paths[0].parent} has the channels {numbers} of {name}. Give each once, from 0.")
-        return found
+    def _labels(self, part: str) -> dict[str, Path]:
+        return {stem(path): path for path in self._files(f"labels{part}")}
+
+    @cached_property
+    def _has_a_file_a_case(self) -> bool:
+        """As in the Decathlon. A case's name may then end in four digits without naming a channel."""
+        labels, images = self._labels("Tr"), self._files("imagesTr")
+        return any(stem(path) in labels for path in images)
+
+    def _images(self, part: str) -> dict[str, list[Path]]:
+        found: dict[str, dict[int, Path]] = {}
+        for path in self._files(f"images{part}"):
+            named = None if self._has_a_file_a_case else CHANNEL.fullmatch(stem(path))
+            name, channel = (named[1], int(named[2])) if named else (stem(path), 0)
+            if (other := found.setdefault(name, {}).setdefault(channel, path)) != path:
+                raise InputError(f"{other} and {path} are the same channel of one case. Keep one.")
+        for name, channels in found.items():
+            if list(channels) != list(range(min(len(channels), MAX_CHANNEL_FILES))):
+                raise InputError(
+                    f"{self.root / f'images{part}'} has the channels {list(channels)} of {name}. "
+                    f"Number up to {MAX_CHANNEL_FILES} from 0, without a gap."
+                )
+        return {name: list(channels.values()) for name, channels in found.items()}
