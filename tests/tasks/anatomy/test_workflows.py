@@ -161,7 +161,7 @@ def test_every_method_serves_colour_pictures(picture_sites, disc_segmenter, tmp_
 
 def test_the_other_methods_serve_a_3d_plan(ball_segmenter, tmp_path):
     site, before = write_site(tmp_path / "site", draw_balls, (2, 0, 1), seed=1), tensors(ball_segmenter)
-    method = "default+ewc+si+mas_lr+orc_mml+dropout+batch_norm_only"
+    method = "default+ewc+si+orc_mml+dropout+batch_norm_only"  # mas_lr would hold batch norm still
     after = tensors(model := train(ANATOMY, site, tmp_path / "update", ball_segmenter, method=method, batch_size=2))
     changed = [name for name in before if "weight" in name and not torch.equal(before[name], after[name])]
     assert changed and all("norm" in name for name in changed)
