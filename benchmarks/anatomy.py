@@ -21,7 +21,8 @@ from common.workflows.bundle import Bundle
 from .cardiac_peers import files
 from .measuring import Bench, command
 
-_NNUNET_MINUTES = (30, 60)
+_NNUNET_MINUTES = (60,)
+"""Its learning rate falls to zero, so it is at its best at the end."""
 _WHOLE_SCHEDULE = Bundle(BUNDLES / ANATOMY).workflows["train"]["first_epochs"]
 
 
@@ -101,7 +102,7 @@ PROSTATE = Problem(
     "prostate",
     [f"prostate/{name}" for name in ("runmc", "bidmc", "hk", "ucl")],
     {"gland": [1]},
-    {"channels": ["MR"], "structures": 1, "plan": {"batch_size": 4}},
+    {"channels": ["MR"], "structures": 1, "plan": {"batch_size": 4, "patch_size": [64, 64]}},
 )
 HEART = Problem("heart", ["cardiac/acdc"], {"RV": [1], "myocardium": [2], "LV": [3]})
 

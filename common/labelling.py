@@ -1,12 +1,20 @@
 """What a task adds to be offered in MONAI Label: its files, its predictions and its labels."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from itertools import cycle
 from pathlib import Path
 from typing import ClassVar
 
 from .engine.scorer import Cells
 from .errors import InputError
+from .reports.figures import CLASS_COLOURS
 from .task import Task
+
+
+def viewer_colours(names: Iterable[str]) -> dict[str, list[int]]:
+    """The same as on the pages."""
+    return {name: [*bytes.fromhex(rgb[1:])] for name, rgb in zip(names, cycle(CLASS_COLOURS))}
 
 
 def viewer_segments(info: Cells) -> dict[int, str]:

@@ -69,8 +69,8 @@ class Task:
         folder = ModelFolder(model_dir)
         if not self.takes(folder):
             held = folder.lineage.model
-            held += " of another bundle" if held == self.model else f", not a {self.model}"
-            raise InputError(f"model_dir {folder.path} holds a {held}. Use the bundle that trained it.")
+            held += " of another bundle or a later release" if held == self.model else f", not a {self.model}"
+            raise InputError(f"model_dir {folder.path} holds a {held}. Use the bundle and release that trained it.")
         self.classes = self.classes or folder.lineage.classes
         if folder.lineage.classes not in ([], self.classes):
             raise InputError(f"model_dir {folder.path} has the classes {folder.lineage.classes}, not {self.classes}.")

@@ -70,6 +70,7 @@ def follow(heart_sites, breast_sites, picture_sites, tmp_path, monkeypatch):
                     **(SCHEDULES[bundle] if re.search("(train|experiment).json", line) else {}),
                     **(SMALL[bundle] if "from_scratch" in line else {}),
                     **({"train_overrides": SMALL[bundle], "mirrors": 1} if "experiment.json" in line else {}),
+                    **({"mirrors": 1} if bundle == CARDIAC and re.search("(inference|evaluate).json", line) else {}),
                 }
             )
             try:

@@ -40,6 +40,10 @@ def read_ahead[Item](readers: Iterable[Callable[[], Item]], in_processes: bool =
             yield waiting.popleft().result()
 
 
+def evenly_spaced[Item](items: Sequence[Item], limit: int) -> Sequence[Item]:
+    return items[:: max(1, -(-len(items) // limit))]
+
+
 class CaseSource[Item](ABC):
     """Cases that are listed at once, and read as they are needed."""
 
@@ -57,7 +61,7 @@ class CaseSource[Item](ABC):
 
     def own_readers(self, limit: int | None = None) -> Sequence[Callable[[], Item]]:
         """This rank's share. Past `limit` cases, evenly spaced ones stand in."""
-        readers = self.readers[:: max(1, -(-len(self) // limit)) if limit else 1]
+        readers = evenly_spaced(self.readers, limit) if limit else self.readers
         return readers[ranks.share(len(readers))]
 
     def __len__(self) -> int:

@@ -2,14 +2,12 @@
 
 from dataclasses import asdict
 from functools import lru_cache
-from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 
 from ...engine.scorer import Cells
 from ...errors import InputError
-from ...labelling import LabellingTask, viewer_segments
-from ...reports.figures import CLASS_COLOURS
+from ...labelling import LabellingTask, viewer_colours, viewer_segments
 from ...shipped import ANATOMY
 from .plan import Plan
 from .reading import pictures
@@ -34,7 +32,7 @@ class AnatomyLabelling(Anatomy, LabellingTask):
             "dimension": 3 if self._plan.volumes else 2,
             "description": f"Segments {', '.join(structures)}",
             "labels": structures,
-            "label_colors": {name: [*bytes.fromhex(rgb[1:])] for name, rgb in zip(structures, cycle(CLASS_COLOURS))},
+            "label_colors": viewer_colours(structures),
         }
 
     def _file(self, scratch: Path) -> Path:

@@ -38,13 +38,11 @@ def resized(maps: Tensor, shape: Shape) -> Tensor:
 
 def likeliest(shares: Sequence[Tensor] | Tensor, shape: Shape) -> Tensor:
     """A label map of `shape` from each class's share of the voxels. One class at a time is held at that size."""
-    label, best = (
-        torch.zeros(shape, dtype=torch.uint8, device=shares[0].device),
-        resized(shares[0][None].float(), shape)[0],
-    )
+    best = resized(shares[0][None].float(), shape)[0]
+    label = torch.zeros_like(best, dtype=torch.uint8)
     for value in range(1, len(shares)):
-        if shares[value].any():
-            own = resized(shares[value][None].float(), shape)[0]
+        if (own := shares[value].float()).max() >= 1 / len(shares):  # or it is the likeliest nowhere
+            own = resized(own[None], shape)[0]
             label.masked_fill_(own > best, value)
             best = torch.maximum(best, own)
     return label

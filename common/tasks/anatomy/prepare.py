@@ -19,7 +19,7 @@ from ...io.tables import comparable, simplified
 from ..segmentation.drafts import Drafter, draft_cell
 from .reading.classes import BACKGROUND, Classes, class_name, stated_classes
 from .reading.datasets import DESCRIPTION, AnatomySite, channel_columns, image_paths
-from .reading.images import Source, VolumeSource
+from .reading.images import VolumeSource
 from .reading.inputs import AnatomyInputs, output_stem
 from .reading.labelled import Scan
 from .reading.series import series_among
@@ -43,16 +43,15 @@ class _ContourNames:
         return known
 
 
-def _drawn(source: Source, files: Sequence[Path], names: _ContourNames) -> tuple[dict[str, np.ndarray], bool]:
+def _drawn(source: VolumeSource, files: Sequence[Path], names: _ContourNames) -> tuple[dict[str, np.ndarray], bool]:
     """Each class's mask, and whether a program drew them all."""
-    if not (isinstance(source, VolumeSource) and (series := source.series)):
-        return {}, True
-    reader = ContourReader(series, names)
+    assert source.series
+    reader = ContourReader(source.series, names)
     contours = [contour for path in files for contour in reader.read(path)]
     for note in reader.notes:
         log.warning("%s: %s", source.path, note)
     by_hand = [contour for contour in contours if not contour.automatic]
-    masks = masks_by_frame(by_hand or contours, series.shape[::-1]).get(0, {})
+    masks = masks_by_frame(by_hand or contours, source.series.shape[::-1]).get(0, {})
     return {name: source.oriented(mask.T) for name, mask in masks.items()}, not by_hand
 
 
@@ -86,7 +85,7 @@ def prepare(
         if series:
             elsewhere = apart.studies.get((series.study.patient, series.study.uid))
             files = list(dict.fromkeys([*series.study.contours, *(elsewhere.contours if elsewhere else ())]))
-        masks, is_draft = _drawn(source, files, names)
+        masks, is_draft = _drawn(source, files, names) if files and isinstance(source, VolumeSource) else ({}, True)
         if files and not masks:
             log.warning("Passed over %s: none of its study's contours is usable on it", series)
             return []

@@ -42,9 +42,10 @@ class Anatomy(Segmentation):
             raise InputError("dataset_dir is not set. Give a labelled site, from which the plan and the classes come.")
         trains = workflow == "train" and (parent or config["from_scratch"]) and config["dataset_dir"]
         reasons = fill_plan(parser, from_data=bool(trains) or workflow == "adopt", inherited=bool(parent))
-        if workflow in ("check", "prepare") and not parent:
-            config["task"]["classes"] = []  # the site's own are looked for
-        reasons += fill_network(parser) if workflow in ("train", "adopt") else []
+        if workflow in ("train", "adopt"):
+            # MONAI's tools build a trainer without any data.
+            config["task"].setdefault("classes", ["background", "structure"])
+            reasons += fill_network(parser)
         if reasons:
             log.info("The plan:\n  %s", "\n  ".join(reasons))
         return reasons

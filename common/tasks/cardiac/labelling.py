@@ -9,8 +9,7 @@ import numpy as np
 from ...engine.scorer import Cells
 from ...errors import InputError
 from ...io.slicer_segments import is_segmentation
-from ...labelling import LabellingTask, viewer_segments
-from ...reports.figures import CLASS_COLOURS
+from ...labelling import LabellingTask, viewer_colours, viewer_segments
 from ...shipped import CARDIAC, STARTER
 from .reading.label_order import STRUCTURES, LabelOrder
 from .reading.scans import read_image
@@ -33,9 +32,7 @@ class CardiacLabelling(Cardiac, LabellingTask):
         "dimension": 3,
         "description": "Both ventricles and the myocardium in short-axis cine MR, 3-D or 4-D",
         "labels": {name: STRUCTURES[short] for name, short in _STRUCTURE_NAMES.items()},
-        "label_colors": {
-            name: [*bytes.fromhex(rgb[1:])] for name, rgb in zip(_STRUCTURE_NAMES, CLASS_COLOURS, strict=False)
-        },
+        "label_colors": viewer_colours(_STRUCTURE_NAMES),
     }
 
     def require_readable(self, image: Path) -> None:

@@ -1,6 +1,7 @@
 """What people have, read to the same voxels and classes; and bad input, refused before training."""
 
 import json
+import shutil
 
 import itk
 import nibabel as nib
@@ -20,6 +21,7 @@ from common.tasks.anatomy.task import Anatomy
 
 from ...dicom_files import AXIAL, export, series
 from ...helpers import ANATOMY, SHARED, needs_shared, run, write_rows
+from ..cardiac.test_ordinary_files import slicer_file
 
 PICTURE, MASK = draw_disc(np.random.default_rng(0))
 VOLUME, LABEL = (array[:, 2:, 4:] for array in draw_balls(np.random.default_rng(0)))
@@ -35,11 +37,7 @@ def planned(folder, budget=None, **keys):
 
 def scans(folder, first=None, **keys):
     classes, plan = first or planned(folder, **keys)
-    return list(
-        LabelledScans(
-            AnatomySite(folder, Anatomy.columns, **keys), "all", plan, classes=list(classes), with_originals=True
-        )
-    )
+    return list(LabelledScans(AnatomySite(folder, Anatomy.columns, **keys), "all", plan, classes=list(classes)))
 
 
 def one_case(folder, image, label, image_name="a.png", label_name="a_gt.png", **saving):
@@ -99,7 +97,8 @@ def test_a_white_background(tmp_path):
 def test_pictures_in_grey_and_colour(tmp_path, name, stored, channels):
     (scan,) = scans(one_case(tmp_path, stored, MASK, name))
     assert (
-        len(scan.original) == channels and np.corrcoef(scan.original[0].ravel(), PICTURE[..., 0].ravel())[0, 1] > 0.97
+        len(scan.source.read()) == channels
+        and np.corrcoef(scan.source.read()[0].ravel(), PICTURE[..., 0].ravel())[0, 1] > 0.97
     )
 
 
@@ -161,7 +160,7 @@ def test_several_channels_as_they_are_delivered(tmp_path, layout):
         )
     assert planned(tmp_path)[0] == {"background": 0, "PZ": 1, "TZ": 2}
     found = scans(tmp_path)
-    assert [scan.case.patient for scan in found] == names and (found[0].original.sum(0) == 1000).all()
+    assert [scan.case.patient for scan in found] == names and (found[0].source.read().sum(0) == 1000).all()
     np.testing.assert_array_equal(found[0].source.as_stored(found[0].label.numpy()), LABEL)
 
 
@@ -273,3 +272,16 @@ def test_an_impossible_choice_is_named(tmp_path, given):
     site = AnatomySite(one_case(tmp_path, PICTURE, MASK), Anatomy.columns)
     with pytest.raises(InputError, match=f"preprocessing#{next(iter(given))} is"):
         first_plan(site, site_classes(site), given, Budget())
+
+
+def test_slicers_segments_count_by_their_names_in_whatever_order(tmp_path):
+    nib.save(nib.Nifti1Image(VOLUME, np.diag([1.6, 1.6, 10, 1])), tmp_path / "a.nii")
+    for name, segments in (("a", [("Dim", 0, 1), ("Bright", 0, 2)]), ("b", [("Bright", 0, 1), ("Dim", 0, 2)])):
+        values = np.array([0, *(value for _, _, value in sorted(segments, reverse=True))])
+        slicer_file(tmp_path / f"{name}.seg.nrrd", values[LABEL][None, 1:], segments, (1, 0, 0))
+        shutil.copy(tmp_path / "a.nii", tmp_path / f"{name}-image.nii")
+    table = [{"patient": n, "split": "train", "image": f"{n}-image.nii", "label": f"{n}.seg.nrrd"} for n in "ab"]
+    write_rows(tmp_path / "cases.csv", table)
+    assert planned(tmp_path)[0] == {"background": 0, "Bright": 1, "Dim": 2}
+    for scan in scans(tmp_path):
+        np.testing.assert_array_equal(scan.source.as_stored(scan.label.numpy()), np.array([0, 2, 1])[LABEL])

@@ -23,9 +23,10 @@ from common.tasks.anatomy.plan import Plan
 from common.tasks.anatomy.scorer import SURFACE_DICE, AnatomyScorer
 from common.tasks.segmentation.scorer import HD95
 
-from ...dicom_files import AXIAL, export, series
+from ...dicom_files import AXIAL, export, image, item, series
 from ...helpers import ANATOMY, SCHEDULES, SMALL, lineage, plan_of, rows, run, tensors, train, voxels
 from ..test_dicom_results import errors, needs_validators
+from ..test_prepare import outlines
 
 VOLUME, LABEL = draw_balls(np.random.default_rng(7))
 
@@ -86,7 +87,7 @@ def test_dicom_gives_a_valid_seg_which_prepare_reads_back(ball_segmenter, tmp_pa
     run(ANATOMY, "inference", dataset_dir=tmp_path / "in", model_dir=ball_segmenter, output_dir=tmp_path / "out")
     mask, path = voxels(tmp_path / "out/scan_seg.nii.gz"), tmp_path / "out/scan_seg.dcm"
     assert errors(path) == [] and (mask == LABEL).mean() > 0.98
-    uids = [image.SOPInstanceUID for image in images]
+    uids = [own.SOPInstanceUID for own in images]
     np.testing.assert_array_equal(
         hd.seg.segread(path).get_pixels_by_source_instance(uids, combine_segments=True), mask.T
     )
@@ -99,6 +100,25 @@ def test_dicom_gives_a_valid_seg_which_prepare_reads_back(ball_segmenter, tmp_pa
     np.testing.assert_array_equal(voxels(tmp_path / "site" / row["label"]) == values["bright"], mask == 2)
     np.testing.assert_array_equal(voxels(tmp_path / "site" / row["image"]), VOLUME)
     assert row["draft"] and row["patient"] == "P1"
+
+
+def test_an_rtstruct_becomes_a_site_with_the_smaller_contour_on_top(tmp_path):
+    images = series(VOLUME.T[None].astype(np.uint16), orientation=AXIAL, pixel_mm=(1, 1), depths=np.arange(24))
+    regions = {"Lesion": LABEL.T == 2, "Couch": LABEL.T == 0, "GTV organ": LABEL.T > 0}
+    file = image(np.zeros((1, 1), np.uint8), "1.2.840.10008.5.1.4.1.1.481.3", Modality="RTSTRUCT")
+    file.StructureSetROISequence = [item(ROINumber=number, ROIName=name) for number, name in enumerate(regions)]
+    file.ROIContourSequence = [item(ReferencedROINumber=number, ContourSequence=[]) for number in range(len(regions))]
+    for region, mask in zip(file.ROIContourSequence, regions.values(), strict=True):
+        for source, line in ((own, line) for own, part in zip(images, mask, strict=True) for line in outlines(part)):
+            points = np.pad(line, [(0, 0), (0, 1)]) + source.ImagePositionPatient
+            region.ContourSequence.append(
+                item(ContourGeometricType="CLOSED_PLANAR", ContourData=points.ravel().tolist())
+            )
+    keys = {"classes": {"organ": 1, "lesion": 2}, "structure_names": {"GTV organ": "organ"}}
+    run(ANATOMY, "prepare", dataset_dir=export(tmp_path / "in", [*images, file]), output_dir=tmp_path / "site", **keys)
+    (row,) = rows(tmp_path / "site/cases.csv")
+    np.testing.assert_array_equal(voxels(tmp_path / "site" / row["label"]), LABEL)
+    assert (row["structures"], row["draft"]) == ("lesion;organ", "")
 
 
 def test_a_draft_trains_only_once_it_is_corrected(picture_sites, disc_segmenter, tmp_path):
@@ -200,13 +220,16 @@ def test_a_3d_model_exports_packs_and_is_adopted(ball_segmenter, tmp_path):
     assert plan_of(run(ANATOMY, "adopt", output_dir=tmp_path / "adopted", **keys)) == plan_of(ball_segmenter)
 
 
-def test_check_lists_every_problem_and_shows_the_plan(picture_sites, tmp_path, capsys):
+def test_check_lists_every_problem_and_shows_the_plan(picture_sites, disc_segmenter, tmp_path, capsys):
     site = shutil.copytree(picture_sites[0], tmp_path / "site")
     (site / "phantom00.png").write_text("no picture")
     Image.open(site / "phantom01_gt.png").resize((9, 9)).save(site / "phantom01_gt.png")
     with pytest.raises(InputError, match="Problems found: 2"):
         run(ANATOMY, "check", dataset_dir=site)
     assert "Plan: 2-D, since each image is one picture" in capsys.readouterr().out
+    Image.open(site / "phantom02.png").convert("L").save(site / "phantom02.png")
+    with pytest.raises(InputError, match="Problems found: 3"):
+        run(ANATOMY, "check", dataset_dir=site, model_dir=disc_segmenter)
 
 
 def test_a_class_name_in_a_folder_cannot_bring_code(picture_sites, disc_segmenter, tmp_path):

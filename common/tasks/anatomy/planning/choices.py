@@ -181,7 +181,9 @@ class Planner:
         for number, values in enumerate(np.concatenate([image.values for image in images], axis=1)):
             windows.append(_window(values) if negative[number] or any(named_ct[number : number + 1]) else None)
         if fixed := [f"{window[0]:g} to {window[1]:g}" for window in windows if window]:
-            reason = f"CT values mean the same everywhere, so every image is scaled from {' and '.join(fixed)}."
+            reason = (
+                f"Values such as CT's mean the same everywhere, so every image is scaled from {' and '.join(fixed)}."
+            )
         else:
             reason = "Each image is scaled by its own values, since they have no fixed unit."
         self.choices.make(reason, windows=windows)

@@ -11,8 +11,6 @@ from ..plan import Plan
 from .budget import Budget, halvings
 from .planner import first_plan, site_classes, still_one_piece
 
-_EXAMPLE_CLASSES = ["background", "structure"]
-
 
 def _arguments(parser: ConfigParser, key: str) -> Config:
     """Those that are set."""
@@ -30,7 +28,6 @@ def fill_plan(parser: ConfigParser, from_data: bool, inherited: bool) -> list[st
         given["spacing"] = [given["spacing"]] * 2
     if from_data and inherited:
         site, names = parser.get_parsed_content("site"), config["task"]["classes"]
-        site.require("train")
         given["one_piece"], reasons = still_one_piece(site, names, Plan(**given))
     elif from_data:
         classes = site_classes(site := parser.get_parsed_content("site"))
@@ -39,7 +36,7 @@ def fill_plan(parser: ConfigParser, from_data: bool, inherited: bool) -> list[st
         shown = ", ".join(f"{name} ({value})" for name, value in list(classes.items())[1:])
         reasons = [f"The classes and their label values: {shown}.", *choices.reasons]
     elif not inherited:
-        config["task"]["classes"], given = _EXAMPLE_CLASSES, {}
+        given = {}
     config["preprocessing"] |= as_json(asdict(Plan(**given)))
     return reasons
 

@@ -70,12 +70,16 @@ class Source(ABC):
             raise InputError(f"{self.path} is blank: every voxel has one value. Replace it, or delete its row.")
         return channels
 
-    def read_for(self, plan: Plan) -> np.ndarray:
-        """It refuses an image of another kind than the plan's."""
+    def require_fit(self, plan: Plan) -> None:
+        """As far as the header shows."""
         if isinstance(self, VolumeSource) != plan.volumes:
             kinds = ("a picture", "volumes") if plan.volumes else ("a volume", "pictures")
             raise InputError("{} is {}, and the model takes {}. Start another model.".format(self.path, *kinds))
         self.require_memory(plan)
+
+    def read_for(self, plan: Plan) -> np.ndarray:
+        """It refuses an image of another kind than the plan's."""
+        self.require_fit(plan)
         if len(channels := self.read(plan.grey)) != plan.channels:
             raise InputError(
                 f"{self.path} has {len(channels)} channels, and the model takes {plan.channels}. "

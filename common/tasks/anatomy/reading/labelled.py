@@ -1,7 +1,7 @@
 """A site's labelled images: whole for scoring, and as tiles for training."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from ....io.sites import Case, split_name
 from ...segmentation.drafts import require_corrected
 from ..plan import Plan, resized_label, structures_in
 from ..tiles import tiles
-from .classes import Classes, Numbering
+from .classes import Numbering
 from .datasets import AnatomySite, image_paths
 from .images import Segments, Source, open_source
 
@@ -44,68 +44,80 @@ class Scan:
         return replace(self, image=self.image.to(device))
 
 
+def open_case(case: Case, plan: Plan) -> Source:
+    (source := open_source(image_paths(case), plan)).require_memory(plan)
+    return source
+
+
 def stored_label(case: Case, source: Source) -> tuple[np.ndarray, Segments]:
     require_corrected(case)
     return source.read_label(case.path("label"))
 
 
 class LabelMaps:
-    """Reads one site's label maps as the model's classes. Only rows of `splits` are opened to see which it draws."""
+    """Reads label maps as the model's `classes`. Only rows of `splits` are opened to see which of them a site draws."""
 
-    def __init__(self, site: AnatomySite, classes: Classes, plan: Plan, splits: str | Sequence[str]) -> None:
-        self.site, self.plan, self.splits, self.numbering = site, plan, splits, Numbering.of(site, classes)
-
-    def _numbered(self, case: Case, source: Source) -> np.ndarray:
-        return self.numbering.apply(*stored_label(case, source), case.path("label"))
-
-    def classes_in(self, case: Case) -> list[int]:
-        (source := open_source(image_paths(case), self.plan)).require_memory(self.plan)
-        return structures_in(self._numbered(case, source))
+    def __init__(
+        self, site: AnatomySite, classes: Sequence[str], preprocessing: Plan, splits: str | Sequence[str] = LEARNT_FROM
+    ) -> None:
+        self.site, self.classes, self.plan, self.splits = site, classes, preprocessing, splits
 
     @cached_property
-    def drawn(self) -> frozenset[int]:
-        """Those that the site names or, where it names none, those that any of its label maps has."""
-        names = list(self.numbering.model)
-        found = {0, *(self.numbering.places.values() if self.numbering.stated else ())}
-        for case in () if self.numbering.stated else self.site.split(self.splits):
-            found.update(self.classes_in(case))
-            if len(found) == len(names):
-                break
-        if lacking := [name for number, name in enumerate(names) if number not in found]:
-            log.warning(
-                "%s does not draw %s, which stays out of its loss and scores", self.site.root, ", ".join(lacking)
-            )
-        return frozenset(found)
+    def _numberings(self) -> list[tuple[AnatomySite, Numbering]]:
+        model = dict(zip(self.classes, self.plan.label_values, strict=True))
+        return [(member, Numbering.of(member, model)) for member in self.site.members]
 
-    def scan(self, case: Case, with_original: bool = False) -> Scan:
-        scan = Scan.of(case, open_source(image_paths(case), self.plan), self.plan)
-        label, drawn = self._numbered(case, scan.source), frozenset(self.numbering.drawn_in_row(case) or self.drawn)
-        if len(drawn) < len(self.numbering.model):
-            label[~np.isin(label, list(drawn))] = 0
-        return replace(
-            scan, original=scan.original if with_original else None, label=torch.from_numpy(label), drawn=drawn
-        )
+    @cached_property
+    def _numbering_of(self) -> dict[str, Numbering]:
+        return {case.row.origin: numbering for member, numbering in self._numberings for case in member.cases}
+
+    def _stated(self, case: Case) -> set[int] | None:
+        return self._numbering_of[case.row.origin].drawn_in_row(case)
+
+    def read(self, case: Case, source: Source) -> np.ndarray:
+        label = self._numbering_of[case.row.origin].apply(*stored_label(case, source), case.path("label"))
+        if stated := self._stated(case):
+            label[~np.isin(label, list(stated))] = 0
+        return label
+
+    @cached_property
+    def drawn(self) -> dict[str, frozenset[int]]:
+        """For each row, the classes that it names; or else that its site names; or else that its site's maps have."""
+        rows = {}
+        for member, numbering in self._numberings:
+            found = {0, *(numbering.places.values() if numbering.stated else ())}
+            for case in () if numbering.stated else member.split(self.splits):
+                found.update(structures_in(self.read(case, open_case(case, self.plan))))
+                if len(found) == len(self.classes):
+                    break
+            if lacking := ", ".join(name for number, name in enumerate(self.classes) if number not in found):
+                log.warning("%s does not draw %s, which stays out of its loss and scores", member.root, lacking)
+            rows |= {case.row.origin: frozenset(self._stated(case) or found) for case in member.split(self.splits)}
+        return rows
 
 
 @dataclass
 class LabelledScans(LabelledCases[Scan, Plan]):
-    """`classes` are the model's names."""
+    """`classes` are the model's names. Splits that share `labels` need them looked through only once."""
 
     site: AnatomySite
     classes: Sequence[str] = ()
-    with_originals: bool = False
+    labels: InitVar[LabelMaps | None] = None
+
+    def __post_init__(self, labels: LabelMaps | None) -> None:
+        self._labels = labels
 
     def list_readers(self) -> list[Callable[[], Scan]]:
-        classes = dict(zip(self.classes, self.preprocessing.label_values, strict=True))
         splits = LEARNT_FROM if split_name(self.split) in LEARNT_FROM else "all"
-        labels: dict[str, LabelMaps] = {}
-        for member in self.site.members:
-            # Asking what is drawn here settles it before any thread needs it.
-            if member.split(self.split) and (own := LabelMaps(member, classes, self.preprocessing, splits)).drawn:
-                labels |= {case.row.origin: own for case in member.split(self.split)}
+        labels = self._labels or LabelMaps(self.site, self.classes, self.preprocessing, splits)
+        # Asking what is drawn here settles it before any thread needs it.
         return [
-            partial(labels[case.row.origin].scan, case, self.with_originals) for case in self.site.split(self.split)
+            partial(self._read, case, labels, labels.drawn[case.row.origin]) for case in self.site.split(self.split)
         ]
+
+    def _read(self, case: Case, labels: LabelMaps, drawn: frozenset[int]) -> Scan:
+        scan = Scan.of(case, open_source(image_paths(case), self.preprocessing), self.preprocessing)
+        return replace(scan, original=None, label=torch.from_numpy(labels.read(case, scan.source)), drawn=drawn)
 
     @property
     def settings(self) -> object:
