@@ -44,7 +44,8 @@ def test_the_figures_of_li_et_al(heart_sites, tmp_path):
     assert "suppressed" in (tmp_path / "tables/findings.md").read_text()
 
 
-def test_the_figures_of_gupta_et_al(breast_sites, tmp_path):
+def test_the_figures_of_gupta_et_al(breast_sites, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling UMAP takes a minute, and 16 points do not need it
     names = ["finetune", "frozen_statistics"]
     shown = [
         {"_target_": f"common.tasks.breast.paper_figures.{f}", "_mode_": "callable"}

@@ -1,13 +1,19 @@
+import base64
+import io
+
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from common.evaluation import agreement
 from common.tasks.breast.scorer import DensityScorer
 from common.tasks.cardiac.measuring.agreement import bland_altman
+from common.tasks.cardiac.scorer import _function_sections
 from common.tasks.segmentation.overlap import dice, hd95_mm
+from common.tasks.segmentation.sheets import as_bytes, as_shown, sheet
 
 from ..helpers import confusion
 
@@ -91,3 +97,26 @@ def test_bland_altman_counts_a_miss_against_the_model():
     found = bland_altman([(52, 50), (None, 10), (62, 60)])
     assert (found["missed"], found["bias"], found["mean_absolute_error"]) == pytest.approx((1, -2, 14 / 3))
     assert found["limits_of_agreement"] == pytest.approx([-2 - 1.96 * 48**0.5, -2 + 1.96 * 48**0.5])
+
+
+@pytest.mark.parametrize(("studies", "pictures"), [(2, 0), (3, 1)])
+def test_agreement_is_plotted_from_three_studies_on(studies, pictures):
+    volumes = [
+        (phase, 150 - 90 * (phase == "ES") + number, number) for number in range(studies) for phase in ("ED", "ES")
+    ]
+    table = [
+        {"patient": str(n), "study": "", "phase": phase, "lv_ml": ml + n, "label_lv_ml": ml, "withheld": False}
+        for phase, ml, n in volumes
+    ]
+    (section,) = _function_sections(table)
+    assert len(section.pictures) == pictures and section.table[1][1] == studies
+
+
+def test_a_sheet_outlines_each_class_in_its_colour():
+    mask = slab(0, 12)[:2].byte() * torch.tensor([1, 2], dtype=torch.uint8).view(2, 1, 1)
+    shape = (2, 60, 60)
+    picture = sheet(as_bytes(torch.zeros(1, 2, 20, 20), shape), as_shown(mask, shape), ["", ""], 2, "")
+    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture.uri.partition(",")[2]))))
+    assert [pixels[30, column].argmax() for column in (12, 72)] == [0, 1] and pixels[30, 12].max() > 150 > pixels[
+        30, 30
+    ].max()

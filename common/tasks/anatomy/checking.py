@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ...io.site_check import SiteCheck
 from ...io.sites import Case, ListedSite
-from .plan import Plan, structures_in
+from ..segmentation.masks import structures_in
+from .plan import Plan
 from .planning.budget import Budget
 from .planning.planner import UNPLANNED, first_plan, site_classes
 from .reading.classes import values_in

@@ -12,8 +12,9 @@ from scipy import ndimage
 from torch import Tensor
 
 from ...errors import InputError
-from ..segmentation.masks import expected_dice, largest_piece
-from .plan import TOGETHER, Plan, likeliest, structures_in
+from ..segmentation.masks import expected_dice, largest_piece, structures_in
+from ..segmentation.resampling import likeliest
+from .plan import TOGETHER, Plan
 from .reading.labelled import Scan
 
 type Network = Callable[[Tensor], Tensor]

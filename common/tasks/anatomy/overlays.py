@@ -1,18 +1,14 @@
 """An image's slices through its structures, small enough to keep, and with their outlines."""
 
-import io
 from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
-import torch
-from PIL import Image, ImageColor, ImageDraw
-from scipy import ndimage
 from torch import Tensor
 
-from ...reports.figures import CLASS_COLOURS
 from ...reports.page import Picture
-from .plan import Plan, resized, resized_label
+from ..segmentation.sheets import as_bytes, as_shown, sheet
+from .plan import Plan
 from .reading.labelled import Scan
 
 _COLOUR_NAMES = ("red", "green", "blue", "yellow", "purple", "cyan")
@@ -30,42 +26,23 @@ def slices_through(mask: Tensor, count: int) -> list[int]:
 
 
 def shown(scan: Scan, plan: Plan, slices: list[int], side: int, *masks: Tensor) -> list[np.ndarray]:
-    """The slices as bytes (slices, rows, columns, 3) with square pixels, and then each of `masks` alike."""
+    """The slices with square pixels, ready for a sheet, and then each of `masks` alike."""
     extent = np.multiply(scan.source.shape, scan.source.spacing)[1:]
     shape = (len(slices), *(max(1, round(side * length / extent.max())) for length in extent))
-    in_colour = not plan.volumes and plan.channels == 3
+    colours = 3 if not plan.volumes and plan.channels == 3 else 1
     if scan.original is None:
-        own = scan.image[plan.neighbours * plan.channels :][: 3 if in_colour else 1].cpu()
+        own = scan.image[plan.neighbours * plan.channels :][:colours].cpu()
         places = [(2 * number + 1) * own.shape[1] // (2 * scan.source.shape[0]) for number in slices]
-        image, low, high = resized(own[:, places], shape), 0.0, 1.0
+        image = as_bytes(own[:, places], shape, (0, 1))
     else:
-        image = resized(scan.original[: 3 if in_colour else 1, slices], shape)
-        low, high = plan.windows[0] or np.percentile(image.numpy(), [0, 99.5]).tolist()
-    image = ((image - low) / (high - low or 1)).clamp(0, 1).expand(3, *shape).movedim(0, -1)
-    return [(255 * image).byte().numpy(), *(_visible(mask[slices], shape).numpy() for mask in masks)]
-
-
-def _visible(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """Shrinking must not lose what is thin."""
-    if shape[-1] >= mask.shape[-1]:
-        return resized_label(mask, shape)
-    return torch.nn.functional.adaptive_max_pool2d(mask.float(), shape[1:]).to(torch.uint8)
+        image = as_bytes(scan.original[:colours, slices], shape, plan.windows[0])
+    return [image, *(as_shown(mask[slices], shape) for mask in masks)]
 
 
 def overlay(scan: Scan, mask: Tensor, plan: Plan) -> Picture:
-    slices, single = slices_through(mask, _MOST_SLICES), len(mask) == 1
-    images, masks = shown(scan, plan, slices, _PICTURE_SIDE if single else _SLICE_SIDE, mask)
-    (rows, columns), across = masks.shape[1:], min(len(slices), _PER_ROW)
-    sheet = Image.new("RGB", (across * columns, -(-len(slices) // across) * rows))
-    for place, (number, image, labels) in enumerate(zip(slices, images.copy(), masks, strict=True)):
-        edge = ndimage.minimum_filter(labels, 3) < labels
-        colours = np.array([ImageColor.getrgb(colour) for colour in CLASS_COLOURS])
-        image[edge] = colours[(labels[edge] - 1) % len(colours)]
-        corner = place % across * columns, place // across * rows
-        sheet.paste(Image.fromarray(image), corner)
-        if not single:
-            ImageDraw.Draw(sheet).text((corner[0] + 4, corner[1] + 2), f"{number + 1} of {len(mask)}", "white")
-    sheet.save(buffer := io.BytesIO(), "jpeg", quality=90, subsampling=0)
-    return Picture.embedded(
-        buffer.getvalue(), "jpeg", "" if single else "Slices are counted from the head, the front or the right."
-    )
+    if len(mask) == 1:
+        images, masks = shown(scan, plan, [0], _PICTURE_SIDE, mask)
+        return sheet(images, masks, [""], 1, "")
+    images, masks = shown(scan, plan, slices := slices_through(mask, _MOST_SLICES), _SLICE_SIDE, mask)
+    titles, caption = [f"{n + 1} of {len(mask)}" for n in slices], "Slices count from the head, the front or the right."
+    return sheet(images, masks, titles, min(len(slices), _PER_ROW), caption)

@@ -12,7 +12,7 @@ from ...evaluation.scores import Score, Summary
 from ...flags import qc_cells
 from ...io.tables import listed
 from ..segmentation.overlap import Spacing, surface_dice
-from ..segmentation.scorer import DICE, HD95, OverlapScorer, Preview
+from ..segmentation.scorer import DICE, HD95, PREVIEW_SIDE, OverlapScorer, Preview
 from .inferer import Segmented
 from .measuring import Sizes
 from .overlays import colour_key, shown, slices_through
@@ -22,7 +22,6 @@ from .reading.labelled import Scan
 
 HD95_PIXELS = replace(HD95, name="hd95_px", title="HD95 (pixels)")
 SURFACE_DICE = Score("surface_dice", "Surface Dice (%)")
-_PREVIEW_SIDE = 128
 
 
 class AnatomyScorer(OverlapScorer[Scan, Segmented]):
@@ -88,7 +87,7 @@ class AnatomyScorer(OverlapScorer[Scan, Segmented]):
         if scan.source.faults:
             row = {key: cell for key, cell in row.items() if not key.startswith((HD95.name, SURFACE_DICE.name))}
         self.rows.append(row | qc_cells(Sizes.of(scan.source, found, self.classes, self.plan).flags))
-        self.previews.append(Preview(*shown(scan, self.plan, slices_through(label, 3), _PREVIEW_SIDE, mask, label)))
+        self.previews.append(Preview(*shown(scan, self.plan, slices_through(label, 3), PREVIEW_SIDE, mask, label)))
 
     def summary(self) -> Summary:
         """Pictures have no millimetres."""

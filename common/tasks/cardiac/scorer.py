@@ -23,6 +23,9 @@ from .pages import CONTOUR_KEY, FIGURE_TITLES
 from .reading.label_order import STRUCTURES
 from .reading.scans import Scan, phase_of
 
+_LEAST_PLOTTED = 3
+"""Studies. Fewer show no spread."""
+
 
 def _volumes(scan: Scan, segmentation: Masks) -> tuple[dict[str, float], list[Flag]]:
     """The row's volumes as inference reports them, and why any are withheld. In a cine, the model picks ED and ES."""
@@ -81,5 +84,8 @@ def _function_sections(rows: Sequence[Cells]) -> list[Section]:
         reach = limits and "{:+.1f} to {:+.1f}".format(*limits)
         table.append([FIGURE_TITLES[name], *counts, f"{error:.1f}", f"{bias:+.1f}", reach])
         panels[FIGURE_TITLES[name]] = np.nan_to_num(np.array(pairs[name], dtype=float)), bias, limits or []
-    picture = Picture.of(figures.bland_altman(panels), "Bland-Altman plots: model less label, against their mean.")
-    return [Section("Volumes and function", "A figure that the model could not give counts as 0.", table, [picture])]
+    caption = "Bland-Altman plots: model less label, against their mean."
+    pictures = (
+        [Picture.of(figures.bland_altman(panels), caption)] if max(map(len, pairs.values())) >= _LEAST_PLOTTED else []
+    )
+    return [Section("Volumes and function", "A figure that the model could not give counts as 0.", table, pictures)]

@@ -64,3 +64,7 @@ class LargestPiece:
 
     def __call__(self, probabilities: Tensor) -> Tensor:
         return torch.from_numpy(largest_piece(probabilities.max(1).indices.to(torch.uint8).cpu().numpy()))
+
+
+def structures_in(label: np.ndarray) -> list[int]:
+    return [value for value, box in enumerate(ndimage.find_objects(label), start=1) if box]

@@ -12,19 +12,20 @@ from torch import Tensor
 from ...engine.scorer import Cells, Scorer
 from ...evaluation.noninferiority import PairedSummary
 from ...evaluation.scores import Score, Summary
-from ...reports import figures
 from ...reports.page import Picture, Section
 from .masks import centre_of, window
 from .overlap import Spacing, dice, hd95_mm
+from .sheets import as_bytes, as_shown, sheet
 
 DICE = Score("dice", "Dice (%)")
 HD95 = Score("hd95_mm", "HD95 (mm)", factor=1, higher_is_better=False, limits=(0, np.inf))
+PREVIEW_SIDE = 144
 _PREVIEW_MM = 170
 
 
 @dataclass(frozen=True)
 class Preview:
-    """A few slices through the structures, each array (slices, rows, columns). The image may end in colours."""
+    """A few slices through the structures, ready for a sheet."""
 
     image: np.ndarray
     predicted: np.ndarray
@@ -35,11 +36,14 @@ class Preview:
         filled = true.flatten(1).any(1).nonzero().flatten().tolist()
         chosen = [filled[round(share * (len(filled) - 1))] for share in (0.1, 0.5, 0.9)]
         centre, size = centre_of(true), round(_PREVIEW_MM / pixel_mm)
+        grey, *masks = (window(volume[chosen], centre, size) for volume in (image - image.min(), predicted, true))
+        shape = (len(chosen), PREVIEW_SIDE, PREVIEW_SIDE)
+        return cls(as_bytes(grey[None], shape), *(as_shown(mask, shape) for mask in masks))
 
-        def cut(volume: Tensor) -> np.ndarray:
-            return window(volume[chosen], centre, size).numpy()
-
-        return cls(cut(image - image.min()), cut(predicted), cut(true))
+    def picture(self, caption: str) -> Picture:
+        count, masks = len(self.image), np.concatenate([self.true, self.predicted])
+        titles = [title if not place else "" for title in ("label", "model") for place in range(count)]
+        return sheet(np.concatenate([self.image] * 2), masks, titles, count, caption)
 
 
 class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
@@ -110,8 +114,6 @@ class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
         )
         ranked, pictures = sorted(zip(self.rows, self.previews, strict=True), key=lambda pair: -pair[0]["dice"]), []
         for rank, (row, preview) in (("Best", ranked[0]), ("Median", ranked[len(ranked) // 2]), ("Worst", ranked[-1])):
-            outlines = {"label": preview.true, "model": preview.predicted}
-            grid = figures.image_grid(dict.fromkeys(outlines, preview.image), outlines, inches=1.1)
             caption = f"{rank}: {row['patient']} {row.get('phase', '')}, Dice {row['dice']:.3f}."
-            pictures.append(Picture.of(grid, caption))
+            pictures.append(preview.picture(caption))
         return [Section(f"Scores on {subject}", f"{text} {self.colour_key}", table, pictures)]

@@ -12,7 +12,8 @@ import numpy as np
 from ....errors import InputError
 from ....io.read_ahead import evenly_spaced, read_ahead
 from ....io.sites import Case
-from ..plan import TOGETHER, Plan, structures_in
+from ...segmentation.masks import structures_in
+from ..plan import TOGETHER, Plan
 from ..reading.classes import Classes, found_classes, joined, stated_classes
 from ..reading.datasets import AnatomySite, image_paths
 from ..reading.images import Segments, VolumeSource, open_source

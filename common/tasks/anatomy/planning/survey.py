@@ -11,7 +11,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from ...segmentation.overlap import dice
-from ..plan import TOGETHER, Shape, resized
+from ...segmentation.resampling import Shape, resized
+from ..plan import TOGETHER
 from ..reading.images import is_hounsfield
 
 _BLOCK_SIDE = {2: 640, 3: 96}

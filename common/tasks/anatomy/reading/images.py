@@ -15,8 +15,9 @@ from ....errors import InputError, reading
 from ....flags import Flag
 from ....io.slicer_segments import is_segmentation, on_grid, read_segments
 from ....io.volumes import Volume, is_volume
+from ...segmentation.resampling import Shape
 from ..flags import Fault
-from ..plan import Plan, Shape
+from ..plan import Plan
 from .pictures import PictureFile, is_picture
 from .series import SeriesVolume, series_in
 

@@ -13,7 +13,9 @@ from ....io.cache import LabelledCases
 from ....io.read_ahead import read_ahead
 from ....io.sites import Case, split_name
 from ...segmentation.drafts import require_corrected
-from ..plan import Plan, resized_label, structures_in
+from ...segmentation.masks import structures_in
+from ...segmentation.resampling import resized_label
+from ..plan import Plan
 from ..tiles import tiles
 from .classes import Numbering
 from .datasets import AnatomySite, image_paths
