@@ -49,7 +49,7 @@ def test_lines_of_one_pixel_in_pictures_of_any_size(learnt, tmp_path):
 
 def test_many_pieces_are_all_kept(learnt):
     _, _, plan, scores = learnt(kinds.cells, 40, batch_size=2)
-    assert plan["one_piece"] == [] and scores["dice"] > 0.9
+    assert (plan["one_piece"], plan["degrees"]) == ([], 180) and scores["dice"] > 0.9
 
 
 def test_ct_keeps_its_scale_and_other_values_are_refused(learnt):

@@ -261,7 +261,7 @@ def test_a_gpus_memory_buys_a_larger_plan(tmp_path):
 @needs_shared
 def test_the_plans_for_the_real_sites():
     fundus, prostate = (planned(SHARED / name)[1] for name in ("fundus/origa", "prostate/hk"))
-    assert (fundus.channels, fundus.picture_side, fundus.one_piece, fundus.degrees) == (3, 64, [0], 180)
+    assert (fundus.channels, fundus.picture_side, fundus.one_piece, fundus.degrees) == (3, 64, [0], 20)
     assert (prostate.dimensions, prostate.windows, prostate.mirror_axes) == (2, [None], [-1]) and prostate.neighbours
 
 

@@ -111,7 +111,8 @@ class Planner:
         # A body lies in the scanner one way up, so only its left and right are worth exchanging.
         unsafe = {axis: sided(self.survey, axis) or named for axis in (ROWS, COLUMNS)[self.choices["volumes"] :]}
         mirrors = [axis for axis, classes in unsafe.items() if not classes]
-        degrees = 180 if len(mirrors) == 2 else 20
+        # An organ is photographed upright, and learning it at every angle costs accuracy. Cells have no way up.
+        degrees = 180 if len(mirrors) == 2 and not self.choices["one_piece"] else 20
         reason = f"Training turns by up to {degrees} degrees, and mirrors "
         reason += " and ".join(f"the {_AXES[axis]}" for axis in mirrors) or "nothing"
         if classes := sorted(set().union(*unsafe.values())):
