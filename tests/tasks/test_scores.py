@@ -112,11 +112,9 @@ def test_agreement_is_plotted_from_three_studies_on(studies, pictures):
     assert len(section.pictures) == pictures and section.table[1][1] == studies
 
 
-def test_a_sheet_outlines_each_class_in_its_colour():
-    mask = slab(0, 12)[:2].byte() * torch.tensor([1, 2], dtype=torch.uint8).view(2, 1, 1)
-    shape = (2, 60, 60)
-    picture = sheet(as_bytes(torch.zeros(1, 2, 20, 20), shape), as_shown(mask, shape), ["", ""], 2, "")
-    pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture.uri.partition(",")[2]))))
-    assert [pixels[30, column].argmax() for column in (12, 72)] == [0, 1] and pixels[30, 12].max() > 150 > pixels[
-        30, 30
-    ].max()
+def test_a_sheet_outlines_a_cavity_and_its_wall_each_in_its_colour():
+    mask, shape = 2 * slab(0, 12)[:1].byte(), (1, 20, 20)
+    mask[:, 7:13, 7:13] = 1
+    picture = sheet(as_bytes(torch.zeros(1, *shape), shape), as_shown(mask, shape), [""], 1, "")
+    line = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture.uri.partition(",")[2]))))[10]
+    assert ["rgb"[pixel.argmax()] if pixel.max() > 150 else " " for pixel in line[3:10]] == list(" g gr  ")

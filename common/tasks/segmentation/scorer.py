@@ -114,6 +114,6 @@ class OverlapScorer[Item, Prediction](Scorer[Item, Prediction]):
         )
         ranked, pictures = sorted(zip(self.rows, self.previews, strict=True), key=lambda pair: -pair[0]["dice"]), []
         for rank, (row, preview) in (("Best", ranked[0]), ("Median", ranked[len(ranked) // 2]), ("Worst", ranked[-1])):
-            caption = f"{rank}: {row['patient']} {row.get('phase', '')}, Dice {row['dice']:.3f}."
+            caption = f"{rank}: {row['patient']} {row.get('phase', '')}".rstrip() + f", Dice {row['dice']:.3f}."
             pictures.append(preview.picture(caption))
         return [Section(f"Scores on {subject}", f"{text} {self.colour_key}", table, pictures)]

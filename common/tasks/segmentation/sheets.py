@@ -13,6 +13,7 @@ from ...reports.figures import CLASS_COLOURS
 from ...reports.page import Picture
 from .resampling import Shape, resized, resized_label
 
+_LARGE_SIDE = 400
 _COLOURS = np.array([ImageColor.getrgb(colour) for colour in CLASS_COLOURS])
 
 
@@ -33,9 +34,11 @@ def as_shown(mask: Tensor, shape: Shape) -> np.ndarray:
 def sheet(images: np.ndarray, masks: np.ndarray, titles: Sequence[str], across: int, caption: str) -> Picture:
     """`images` and `masks` come from the two functions above."""
     rows, columns = masks.shape[1:]
+    reach = 5 if max(rows, columns) > _LARGE_SIDE else 3
     whole = Image.new("RGB", (across * columns, -(-len(masks) // across) * rows))
     for place, (image, mask, title) in enumerate(zip(images.copy(), masks, titles, strict=True)):
-        edge = ndimage.minimum_filter(mask, 3) < mask
+        # Each class has its own side of a border that it shares.
+        edge = (mask > 0) & (ndimage.minimum_filter(mask, reach) < ndimage.maximum_filter(mask, reach))
         image[edge] = _COLOURS[(mask[edge] - 1) % len(_COLOURS)]
         left, top = place % across * columns, place // across * rows
         whole.paste(Image.fromarray(image), (left, top))

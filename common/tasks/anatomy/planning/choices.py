@@ -51,8 +51,10 @@ def choose_dimensions(choices: Choices, shapes: Sequence[Sequence[int]], spacing
     slices, ratio = median(shape[0] for shape in shapes), median(own[0] / min(own[1:]) for own in spacings)
     if not choices["volumes"] or slices == 1:
         choices.make("2-D, since each image is one picture.", dimensions=2)
-    elif ratio > 2 or slices < 16:
-        choices.make(f"2-D, since the slices are few ({slices:.0f}) or far apart ({ratio:.1f} pixels).", dimensions=2)
+    elif ratio > 2:
+        choices.make(f"2-D, since the slices lie {ratio:.1f} pixels apart.", dimensions=2)
+    elif slices < 16:
+        choices.make(f"2-D, since a volume has only {slices:.0f} slices.", dimensions=2)
     else:
         choices.make("3-D, since the slices are many and about as fine as the pixels.", dimensions=3)
 
