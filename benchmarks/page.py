@@ -26,7 +26,7 @@ def text() -> str:
     templates = Environment(loader=FileSystemLoader(HERE / "templates"), undefined=StrictUndefined, trim_blocks=True)
     found, names = (
         _found("cpu"),
-        ("only", "finals", "matrices", "against", "whitening", "sweep", "targets"),
+        ("only", "finals", "matrices", "against", "whitening", "sweep", "targets", "gain"),
     )
     templates.globals |= {name: getattr(tables, name) for name in names} | {"claims": partial(tables.claims, found)}
     page = templates.get_template("results.md.jinja").render(**found, gpu=_found("cuda"))

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from common.evaluation.agreement import wilcoxon_p
+from common.evaluation.noninferiority import PairedSummary
 from common.experiment import records
 from common.experiment.plan import REFERENCES
 from common.experiment.report import score_table
@@ -156,3 +157,9 @@ def _breast_targets(density: Results, times: Results) -> Iterator[tuple[str, str
     yield "At most 5 % flagged at a trained site", each(flagged, ".1%"), max(flagged.values()) <= 0.05
     ours, resnet = (times[method]["first"]["seconds"] for method in ("default", "gentle"))
     yield "A first site in half the time of a ResNet's", f"{ours:.0f} s against {resnet:.0f} s", ours <= resnet / 2
+
+
+def gain(own: Sequence[float], others: Sequence[float]) -> str:
+    """In points, paired over the images."""
+    found = PairedSummary.of_gains([100 * (one - other) for one, other in zip(own, others, strict=True)])
+    return f"{found.gain:+.1f} ± {found.standard_error:.1f}"

@@ -31,7 +31,7 @@ NumberedRows = Iterator[tuple[int, list[str]]]
 
 def simplified(text: object) -> str:
     """`text` without letter case, spacing or punctuation, for comparing headers and keywords."""
-    return re.sub(r"[\W_]+", "", str(text)).casefold()
+    return re.sub(r"[\W_]+", "", normalised(text)).casefold()
 
 
 def normalised(text: object) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import unicodedata
 
 import itk
 import nibabel as nib
@@ -20,7 +21,7 @@ from common.tasks.anatomy.reading.labelled import LabelledScans
 from common.tasks.anatomy.task import Anatomy
 
 from ...dicom_files import AXIAL, export, series
-from ...helpers import ANATOMY, SHARED, needs_shared, run, write_rows
+from ...helpers import ANATOMY, SHARED, needs_shared, rows, run, write_rows
 from ..cardiac.test_ordinary_files import slicer_file
 
 PICTURE, MASK = draw_disc(np.random.default_rng(0))
@@ -285,3 +286,10 @@ def test_slicers_segments_count_by_their_names_in_whatever_order(tmp_path):
     assert planned(tmp_path)[0] == {"background": 0, "Bright": 1, "Dim": 2}
     for scan in scans(tmp_path):
         np.testing.assert_array_equal(scan.source.as_stored(scan.label.numpy()), np.array([0, 2, 1])[LABEL])
+
+
+def test_a_class_name_is_the_same_in_any_unicode_form(tmp_path):
+    composed, decomposed = (unicodedata.normalize(form, "lésion") for form in ("NFC", "NFD"))
+    first = planned(one_case(tmp_path, PICTURE, MASK), classes={"rim": 1, decomposed: 2})
+    write_rows(tmp_path / "cases.csv", [{**row, "structures": decomposed} for row in rows(tmp_path / "cases.csv")])
+    assert list(first[0])[2] == composed and scans(tmp_path, first)[0].drawn == {0, 2}

@@ -33,7 +33,7 @@ def unnamed(value: int) -> str:
 
 def class_name(text: object) -> str:
     """As a model folder may hold it."""
-    name = normalised(re.sub(r"[^\w .,()+'-]", " ", str(text))).lstrip(" .,()+'-")[:64]
+    name = normalised(re.sub(r"[^\w .,()+'-]", " ", normalised(text))).lstrip(" .,()+'-")[:64]
     if not re.fullmatch(CLASS_NAME, name):
         raise InputError(f"{text!r} cannot be a class's name. Use letters or digits.")
     return name

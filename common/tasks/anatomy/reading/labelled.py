@@ -85,7 +85,7 @@ class LabelMaps:
     @cached_property
     def drawn(self) -> dict[str, frozenset[int]]:
         """For each row, the classes that it names; or else that its site names; or else that its site's maps have."""
-        rows = {}
+        rows: dict[str, frozenset[int]] = {}
         for member, numbering in self._numberings:
             found = {0, *(numbering.places.values() if numbering.stated else ())}
             for case in () if numbering.stated else member.split(self.splits):
