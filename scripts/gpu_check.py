@@ -4,7 +4,7 @@ import argparse
 import platform
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,8 +71,8 @@ def _score_of_cpu_update(bundle: str, folder: Path, parent: Path, method: str, *
 
 def check_bundle(
     bundle: str, device: str, folder: Path, methods: list[str], cpus: Executor, in_3d: bool = False, **keys: Any
-) -> list[Outcome]:
-    """Both devices update one first model. The CPU's side takes far longer, so it runs meanwhile in `cpus`."""
+) -> Iterator[Outcome]:
+    """Both devices update one first model. The CPU's side takes far longer, so `cpus` runs it until it is read."""
     first, second, _ = map(str, (write_volume_sites if in_3d else WRITE_SITES[bundle])(folder / "sites"))
     on_gpu = torch.device(device).type == "cuda"
     # One first step stores the state that every method needs.
@@ -90,10 +90,10 @@ def check_bundle(
         speed = next(iter(update.trainers.values())).images_per_second
         on_cpu = cpus.submit(_score, bundle, "cpu", folder, update.model_dir, **keys)
         measured.append((speed, peak, _score(bundle, device, folder, update.model_dir, **keys), on_cpu))
-    return [
+    return (
         Outcome(bundle, method + " in 3-D" * in_3d, speed, peak, score, on_cpu.result(), reference.result())
         for method, (speed, peak, score, on_cpu), reference in zip(methods, measured, references, strict=True)
-    ]
+    )
 
 
 def check_generator(device: str, folder: Path, **keys: Any) -> float:
@@ -138,12 +138,13 @@ def main(flags: Sequence[str] | None = None) -> None:
             (BREAST, of_resnet, {**SETTINGS[BREAST], "strict_keys": False}),
             (BREAST, [method for method in methods[BREAST] if method == "default"], {"backbone": arguments.backbone}),
         ]
-        outcomes = [
-            outcome
+        begun = [
+            check_bundle(bundle, device, Path(folder, str(number)), own, cpus, **keys)
             for number, (bundle, own, keys) in enumerate(groups)
-            for outcome in (check_bundle(bundle, device, Path(folder, str(number)), own, cpus, **keys) if own else ())
+            if own
         ]
         grey_difference = check_generator(device, Path(folder, GENERATOR))
+        outcomes = [outcome for group in begun for outcome in group]
     name = "The CPU, so no GPU was checked" if device == "cpu" else torch.cuda.get_device_name(device)
     print(f"\n{name}; Python {platform.python_version()}, torch {torch.__version__}")
     print(f"{'bundle':34}{'method':21}{'images/s':>9}{'peak MB':>9}{'GPU':>7}{'on CPU':>8}{'CPU-trained':>13}")
