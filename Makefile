@@ -35,8 +35,9 @@ $(OWN_UV):
 	@if nvidia-smi --list-gpus >/dev/null 2>&1; then $(BIN)/python -m scripts.require_gpu; fi
 	touch $@
 
+# Each of the two workers has one core.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,10 @@ from .helpers import ANATOMY, BREAST, CARDIAC, train
 command_line.tune_process()
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all that MONAI has imported
+
+
 @pytest.fixture(scope="session")
 def heart_sites(tmp_path_factory):
     return write_cardiac_sites(tmp_path_factory.mktemp("hearts"), (4, 1, 2))
@@ -19,6 +25,17 @@ def heart_sites(tmp_path_factory):
 @pytest.fixture(scope="session")
 def breast_sites(tmp_path_factory):
     return write_breast_sites(tmp_path_factory.mktemp("breasts"), (16, 4, 8))
+
+
+@pytest.fixture(scope="session")
+def small_heart_sites(tmp_path_factory):
+    """For tests in which nothing has to be learnt."""
+    return write_cardiac_sites(tmp_path_factory.mktemp("hearts"), (1, 1, 1))
+
+
+@pytest.fixture(scope="session")
+def small_breast_sites(tmp_path_factory):
+    return write_breast_sites(tmp_path_factory.mktemp("breasts"), (4, 2, 4))
 
 
 @pytest.fixture(scope="session")

@@ -41,13 +41,13 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def follow(heart_sites, breast_sites, picture_sites, tmp_path, monkeypatch):
+def follow(heart_sites, small_heart_sites, small_breast_sites, picture_sites, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hospitals = dict(zip(("hospital-a", "hospital-b", "hospital-c"), heart_sites, strict=True))
     for name, target in {
         "bundles": BUNDLES,
-        "mammograms": breast_sites[0],
-        "new-patients": heart_sites[0],
+        "mammograms": small_breast_sites[0],
+        "new-patients": small_heart_sites[0],
         "clinic-a": picture_sites[0],
         "clinic-b": picture_sites[1],
         **hospitals,
@@ -91,7 +91,7 @@ def test_three_hospitals(follow):
     ]
     final = lineage(Path("runs/c/models"))
     assert [step["site"] for step in final["steps"]] == ["A", "B", "C"]
-    assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 7
+    assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 3
 
 
 def test_the_tutorial(follow):
@@ -132,7 +132,7 @@ def test_the_starters_card_has_its_measured_scores():
 
 def test_the_readme(follow):
     follow(ROOT / "README.md")
-    assert len(list(Path("runs/segmented").glob("*_seg.nii.gz"))) == 14
+    assert len(list(Path("runs/segmented").glob("*_seg.nii.gz"))) == 6
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,8 @@ def heat_map(
 
 
 def curves(lines: Mapping[str, Curve], x_title: str, y_title: str, colours: Sequence[str] = ()) -> Figure:
-    figure, axes = plot()
+    figure = Figure(figsize=(4.6, 3.2))  # with fixed margins, since fitting them takes longer than the drawing
+    axes = figure.subplots(gridspec_kw={"left": 0.18, "right": 0.97, "bottom": 0.15, "top": 0.94})
     if colours:
         axes.set_prop_cycle(color=colours)
     handles = [axes.plot(x, y, marker="." if len(x) < 30 else None)[0] for x, y in lines.values()]

@@ -19,7 +19,7 @@ def finding_title(code: str, titles: Mapping[str, str]) -> str:
 
 
 def learning_curves(histories: Mapping[str, History]) -> list[Picture]:
-    """A picture for each quantity, with a line for each history that has it."""
+    """A picture for each quantity, with a line for each history that has it. Single points make no curve."""
     quantities: dict[str, dict[str, figures.Curve]] = {}
     for name, history in histories.items():
         for quantity in dict.fromkeys(key for epoch in history for key in epoch if key != "epoch"):
@@ -29,6 +29,7 @@ def learning_curves(histories: Mapping[str, History]) -> list[Picture]:
     return [
         Picture.exportable(figures.curves(lines, "epoch", quantity), f"{quantity.capitalize()}: {', '.join(lines)}.")
         for quantity, lines in quantities.items()
+        if any(len(epochs) > 1 for epochs, _ in lines.values())
     ]
 
 

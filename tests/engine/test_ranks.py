@@ -56,7 +56,7 @@ def torchrun(*arguments):
 
 
 @pytest.fixture(scope="module")
-def trained(heart_sites, breast_sites, segmenter, classifier, tmp_path_factory):
+def trained(heart_sites, breast_sites, small_heart_sites, small_breast_sites, segmenter, classifier, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     table = [{**row, "split": row["split"].replace("test", "val")} for row in rows(heart_sites[1] / "cases.csv")]
     write_rows(folder / "more-val.csv", table)
@@ -68,8 +68,9 @@ def trained(heart_sites, breast_sites, segmenter, classifier, tmp_path_factory):
             "guarded_distillation+weight_averaging+frozen_statistics" if bundle == CARDIAC else "gentle"
         ) + "+ewc+si"
         jobs[bundle] = (bundle, site, folder / bundle, parent, {**PLAIN, **more})
+        small = (small_heart_sites if bundle == CARDIAC else small_breast_sites)[1]
         for method in every_method(bundle):  # on a ResNet's folder, the breast default is gentle
-            jobs[bundle, method] = (bundle, site, folder / f"{bundle}-{method}", parent, {"method": method})
+            jobs[bundle, method] = (bundle, small, folder / f"{bundle}-{method}", parent, {"method": method})
     jobs["contrast"] = (
         CARDIAC,
         heart_sites[1],

@@ -24,18 +24,18 @@ def experiment(bundle, output, sites, **keys):
     )
 
 
-def test_an_experiment_is_train_and_evaluate_in_a_loop(heart_sites, tmp_path):
-    keys = {"unseen": [str(heart_sites[2])], "methods": ["finetune", "paper", "individual"], "mirrors": 1}
-    results = experiment(CARDIAC, tmp_path / "all", heart_sites[:2], **keys)
-    first = train(CARDIAC, heart_sites[0], tmp_path / "1", method="paper")
-    second = train(CARDIAC, heart_sites[1], tmp_path / "2", first, method="paper")
+def test_an_experiment_is_train_and_evaluate_in_a_loop(small_heart_sites, tmp_path):
+    keys = {"unseen": [str(small_heart_sites[2])], "methods": ["finetune", "paper", "individual"], "mirrors": 1}
+    results = experiment(CARDIAC, tmp_path / "all", small_heart_sites[:2], **keys)
+    first = train(CARDIAC, small_heart_sites[0], tmp_path / "1", method="paper")
+    second = train(CARDIAC, small_heart_sites[1], tmp_path / "2", first, method="paper")
     paper = results["runs"][1]
     assert (
         lineage(second)["steps"][1]["files"]
         == lineage(tmp_path / "all" / paper["training"][1]["model"])["steps"][1]["files"]
     )
     scores = run(
-        CARDIAC, "evaluate", dataset_dir=heart_sites[2], model_dir=second, output_dir=tmp_path / "3", mirrors=1
+        CARDIAC, "evaluate", dataset_dir=small_heart_sites[2], model_dir=second, output_dir=tmp_path / "3", mirrors=1
     ).scores
     assert [paper["matrices"][score][1][2] for score in ("dice", "hd95_mm")] == [scores["dice"], scores["hd95_mm"]]
     alone = results["runs"][2]["matrices"]["dice"][1][1]
@@ -59,11 +59,11 @@ def fits(monkeypatch):
     return counted
 
 
-def test_a_later_run_adds_methods_and_seeds_and_trains_nothing_twice(breast_sites, tmp_path, fits):
-    sites = [breast_sites[0], breast_sites[1:]]
+def test_a_later_run_adds_methods_and_seeds_and_trains_nothing_twice(small_breast_sites, tmp_path, fits):
+    sites = [small_breast_sites[0], small_breast_sites[1:]]
     first = experiment(BREAST, tmp_path, sites, methods=["finetune"])
     assert first["sites"] == ["crisp", "pale + negative"]
-    assert [cell["patients"] for cell in first["runs"][0]["scores"][1]] == [8, 16]
+    assert [cell["patients"] for cell in first["runs"][0]["scores"][1]] == [4, 8]
     swept = {"method": "paper", "sweep": {"ewc_lambda": [1, 1000]}}
     experiment(BREAST, tmp_path, sites, methods=[swept])
     assert len(fits) == 4
@@ -92,13 +92,15 @@ class Shrink(Method):
 """
 
 
-def test_a_changed_method_of_ones_own_is_trained_again_and_nothing_else_is(breast_sites, tmp_path, fits, monkeypatch):
+def test_a_changed_method_of_ones_own_is_trained_again_and_nothing_else_is(
+    small_breast_sites, tmp_path, fits, monkeypatch
+):
     (source := tmp_path / "shrinking.py").write_text(OWN_METHOD)
     monkeypatch.syspath_prepend(tmp_path)
 
     def trainings(factor):
         before, own = len(fits), {"shrink": {"_target_": "shrinking.Shrink", "factor": factor}}
-        keys = {"sites": list(map(str, breast_sites[:2])), "methods": ["finetune", "shrink"], "own_methods": own}
+        keys = {"sites": list(map(str, small_breast_sites[:2])), "methods": ["finetune", "shrink"], "own_methods": own}
         run(
             BREAST,
             "experiment",
@@ -120,16 +122,16 @@ def test_the_interval_over_seeds_is_students():
     assert over_seeds([1]).interval is over_seeds([1, None]).mean is None
 
 
-def test_the_references_and_the_reversed_order(breast_sites, tmp_path):
+def test_the_references_and_the_reversed_order(small_breast_sites, tmp_path):
     methods = ["joint", "first_site_only", {"method": "finetune", "reverse": True}, "joint_once"]
-    joint, frozen, backwards, once = experiment(BREAST, tmp_path, breast_sites[:2], methods=methods)["runs"]
+    joint, frozen, backwards, once = experiment(BREAST, tmp_path, small_breast_sites[:2], methods=methods)["runs"]
     (pooled,) = lineage(tmp_path / joint["training"][1]["model"])["steps"]
-    assert pooled["counts"]["train"]["patients"] == 32
+    assert pooled["counts"]["train"]["patients"] == 8
     assert frozen["scores"][1] == frozen["scores"][0] == joint["scores"][0]
     assert once["scores"] == [joint["scores"][1]] * 2
     assert backwards["sites"] == ["pale", "crisp"]
     with pytest.raises(InputError, match="'joint' is unknown"):
-        train(BREAST, breast_sites[0], tmp_path / "alone", method="joint")
+        train(BREAST, small_breast_sites[0], tmp_path / "alone", method="joint")
 
 
 def test_cross_validation_scores_each_patient_once_and_on_val_opens_no_test_row(breast_sites, tmp_path):
@@ -145,10 +147,10 @@ def test_cross_validation_scores_each_patient_once_and_on_val_opens_no_test_row(
         assert trained_on == set.union(*scored) - held_out
 
 
-def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(breast_sites, tmp_path):
+def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(small_breast_sites, tmp_path):
     keys = {"methods": ["finetune"], "patience": 1, "max_epochs": 3}
     plain, watched = (
-        experiment(BREAST, tmp_path / str(watch), breast_sites[:2], watch_first_site=watch, **keys)["runs"][0][
+        experiment(BREAST, tmp_path / str(watch), small_breast_sites[:2], watch_first_site=watch, **keys)["runs"][0][
             "training"
         ][1]
         for watch in (False, True)
@@ -157,9 +159,11 @@ def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(breast_si
     assert same_tensors(tensors(tmp_path / "False" / plain["model"]), tensors(tmp_path / "True" / watched["model"]))
 
 
-def test_two_devices_share_the_first_step_and_find_what_one_finds(breast_sites, tmp_path):
+def test_two_devices_share_the_first_step_and_find_what_one_finds(small_breast_sites, tmp_path):
     keys = {"methods": ["finetune", "gentle"], "precision": "fp32"}
-    one, two = (experiment(BREAST, tmp_path / str(n), breast_sites[:2], devices=["cpu"] * n, **keys) for n in (1, 2))
+    one, two = (
+        experiment(BREAST, tmp_path / str(n), small_breast_sites[:2], devices=["cpu"] * n, **keys) for n in (1, 2)
+    )
     for alone, spread in zip(one["runs"], two["runs"], strict=True):
         assert spread["scores"][1][1]["loss"] == pytest.approx(alone["scores"][1][1]["loss"], rel=1e-2)
     assert len(list(tmp_path.glob("2/steps/*/*/models"))) == 3

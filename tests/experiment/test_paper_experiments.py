@@ -34,8 +34,10 @@ def test_each_preset_names_only_real_methods_keys_and_arms(preset, tmp_path):
     assert set(named) <= {variant.family for variant in variants}
 
 
-def test_the_figures_of_li_et_al(heart_sites, tmp_path):
-    experiment(CARDIAC, tmp_path, heart_sites[:2], preset="experiments/methods.yaml", methods=["paper"], mirrors=1)
+def test_the_figures_of_li_et_al(small_heart_sites, tmp_path):
+    experiment(
+        CARDIAC, tmp_path, small_heart_sites[:2], preset="experiments/methods.yaml", methods=["paper"], mirrors=1
+    )
     (masks,), (replay,) = (tmp_path.glob(f"figures/{name}-*.svg") for name in ("masks", "replay"))
     assert masks.read_text().count("<image") == 2 * 2 and replay.read_text().count("<image") == 4 * 4
     assert all(

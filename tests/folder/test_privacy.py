@@ -32,10 +32,10 @@ PLANTED = "ZQXJ19470311"
 @pytest.mark.parametrize(
     ("bundle", "sites", "method"),
     [
-        (CARDIAC, "heart_sites", "paper+default+ewc+si+mas_lr+orc_mml+generative_replay"),
-        (BREAST, "breast_sites", "default+ewc+si"),
+        (CARDIAC, "small_heart_sites", "paper+default+ewc+si+mas_lr+orc_mml+generative_replay"),
+        (BREAST, "small_breast_sites", "default+ewc+si"),
         (GENERATOR, "heart_sites", None),
-        (ANATOMY, "heart_sites", "default"),
+        (ANATOMY, "small_heart_sites", "default"),
     ],
 )
 def test_a_planted_identifier_is_in_no_byte_that_leaves(request, tmp_path, bundle, sites, method):

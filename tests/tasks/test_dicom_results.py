@@ -28,8 +28,8 @@ def dumped(path):
     return done.stdout
 
 
-def infer(bundle, model, source, output):
-    run(bundle, "inference", dataset_dir=source, model_dir=model, output_dir=output)
+def infer(bundle, model, source, output, **keys):
+    run(bundle, "inference", dataset_dir=source, model_dir=model, output_dir=output, **keys)
     (row,) = rows(output / ("measurements.csv" if bundle == CARDIAC else "predictions.csv"))
     return row, output / row["patient"] / row["study"]
 
@@ -64,7 +64,7 @@ def test_seg_and_sr_are_valid_and_hold_the_mask_and_the_numbers(segmenter, tmp_p
 @needs_validators
 @needs_shared
 def test_results_for_a_real_export_add_no_error_to_its_own(tmp_path):
-    _, folder = infer(CARDIAC, STARTER, SHARED / "formats/sunnybrook", tmp_path)
+    _, folder = infer(CARDIAC, STARTER, SHARED / "formats/sunnybrook", tmp_path, mirrors=1)
     results = list(folder.glob("*.dcm"))
     assert len(results) == 3
     # The source's own identifiers have leading zeros, and a reference has to repeat them.

@@ -149,9 +149,12 @@ def verdict_keys(site, folder):
         *((GENERATOR, name) for name in ("inference", "evaluate")),
     ],
 )
-def test_no_workflow_changes_a_file_that_it_did_not_write(heart_sites, breast_sites, tmp_path, bundle, workflow):
+def test_no_workflow_changes_a_file_that_it_did_not_write(
+    small_heart_sites, small_breast_sites, tmp_path, bundle, workflow
+):
     """Any of a run's own file names may turn out to be a person's file: edited, or there from the start."""
-    site, model = (breast_sites[0], FORMAT_1 / "breast") if bundle == BREAST else (heart_sites[0], FORMAT_1 / "cardiac")
+    site = (small_breast_sites if bundle == BREAST else small_heart_sites)[0]
+    model = FORMAT_1 / ("breast" if bundle == BREAST else "cardiac")
     if bundle == CARDIAC:
         site, model = export(tmp_path / "in", series(IMAGES)), None
     elif (bundle, workflow) == (GENERATOR, "inference"):

@@ -25,7 +25,7 @@ from ..helpers import (
 @pytest.fixture(params=[CARDIAC, BREAST])
 def update(request, tmp_path):
     """Trains the second site's update in either bundle, and gives the weights before and after."""
-    names = ("heart_sites", "segmenter") if request.param == CARDIAC else ("breast_sites", "classifier")
+    names = ("small_heart_sites", "segmenter") if request.param == CARDIAC else ("small_breast_sites", "classifier")
     sites, parent = map(request.getfixturevalue, names)
 
     def updated(method, **keys):

@@ -11,8 +11,8 @@ def test_the_starter_is_small_and_knows_only_acdc():
     assert sum(file.stat().st_size for file in STARTER.iterdir()) < 10e6
 
 
-def test_its_descendants_carry_its_licence(heart_sites, tmp_path):
-    child = train(CARDIAC, heart_sites[0], tmp_path / "child", STARTER, license="Ours, for research")
+def test_its_descendants_carry_its_licence(small_heart_sites, tmp_path):
+    child = train(CARDIAC, small_heart_sites[0], tmp_path / "child", STARTER, license="Ours, for research")
     assert read_lineage(child / "lineage.json").licenses == ["CC BY-NC-SA 4.0", "Ours, for research"]
     assert "CC BY-NC-SA 4.0" in (tmp_path / "child/report.html").read_text()
 
