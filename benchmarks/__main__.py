@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from . import (
     cardiac_peers,
     clinical,
     density,
+    forgetting,
     gpu,
     interfaces,
     papers,
@@ -63,21 +65,27 @@ def _machine() -> dict[str, object]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (*SPEED, *ACCURACY, *CLINICAL, *anatomy.PARTS, *papers.PARTS)}
+    named = (*SPEED, *ACCURACY, *CLINICAL, *anatomy.PARTS, *papers.PARTS)
+    parts: dict[str, Callable] = {**{part.__name__: part for part in named}, **forgetting.PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; by default all")
     for name, meaning in {"data": "the real sites", "work": "for models", "peers": "their Python"}.items():
         parser.add_argument(f"--{name}", type=Path, required=True, help=meaning)
+    parser.add_argument("--methods", nargs="+", default=(), choices=forgetting.SEEDS, help="in forgetting_*")
+    parser.add_argument("--seeds", nargs="+", default=(), type=int, help="in forgetting_*")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     command_line.tune_process()
-    bench = Bench(arguments.data.resolve(), arguments.work.resolve(), arguments.peers.absolute())
+    folders = arguments.data.resolve(), arguments.work.resolve(), arguments.peers.absolute()
+    bench = Bench(*folders, arguments.methods, arguments.seeds)
     bench.work.mkdir(parents=True, exist_ok=True)
     for name in arguments.parts or parts:
-        figures = {"machine": _machine(), **parts[name](bench)}  # type: ignore[operator]
-        rounded = json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 5))
-        write_bytes(RESULTS / DEVICE / f"{name}.json", (json.dumps(rounded) + "\n").encode())
+        found = parts[name](bench)
+        for figures in [found] if isinstance(found, dict) else found:  # a long part gives them as it goes
+            text = json.dumps({"machine": _machine(), **figures})
+            rounded = json.loads(text, parse_float=lambda number: round(float(number), 5))
+            write_bytes(RESULTS / DEVICE / f"{name}.json", (json.dumps(rounded) + "\n").encode())
 
 
 if __name__ == "__main__":

@@ -61,11 +61,14 @@ class Bench:
 
     Args:
         peers: the Python of the peers' environment.
+        methods, seeds: for the parts on forgetting, if not all.
     """
 
     data: Path
     work: Path
     peers: Path
+    methods: Sequence[str] = ()
+    seeds: Sequence[int] = ()
 
     def train(self, bundle: str, name: str, **keys: Any) -> dict[str, float]:
         """The model ends up in `work / name`."""

@@ -1,5 +1,6 @@
 extends: [base.yaml]
 model_dir: null
+first_model: null
 sites: []
 unseen: []
 methods: [finetune, paper, default]

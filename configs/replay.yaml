@@ -1,4 +1,4 @@
-# The methods for label maps: those of Li et al., their baseline that replays from noise, and a guarded distillation.
+# The methods for label maps: the default, those of Li et al., their baseline from noise, and a guarded distillation.
 extends: [generator.yaml]
 distillation_least_dice: 0.6
 replay_weight: 0.5
@@ -9,6 +9,7 @@ whitening_suppress: top
 whitening_layers: null
 noise_generator_epochs: "@first_epochs"
 method_library:
+  site_weights: {_target_: common.tasks.segmentation.site_weights.SiteWeights, held_out: "@validate#dataset"}
   guarded_distillation:
     _target_: common.tasks.segmentation.guarded_distillation.GuardedDistillation
     weight: "@distillation_weight"

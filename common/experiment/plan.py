@@ -9,8 +9,9 @@ from ..errors import InputError
 from ..folder.components import Config
 from ..io.tables import listed
 
-JOINT, JOINT_ONCE, INDIVIDUAL, FIRST_ONLY = REFERENCES = ("joint", "joint_once", "individual", "first_site_only")
+REFERENCES = ("joint", "joint_once", "joint_update", "individual", "first_site_only")
 """Variants that are no continual methods, and that only an experiment may run."""
+JOINT, JOINT_ONCE, JOINT_UPDATE, INDIVIDUAL, FIRST_ONLY = REFERENCES
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ..task import Task
 from ..workflows import settings
 from ..workflows.bundle import Bundle
 from ..workflows.method_choice import expand, reached
-from .plan import FIRST_ONLY, INDIVIDUAL, JOINT, JOINT_ONCE, Column, Variant, pooled
+from .plan import FIRST_ONLY, INDIVIDUAL, JOINT, JOINT_ONCE, JOINT_UPDATE, Column, Variant, pooled
 
 
 def _imported(method: Config) -> Any:
@@ -49,6 +49,7 @@ class Runner:
         update_keys: patterns of the keys that cannot change a first site's step.
         start: a model folder for the first step to continue.
         watch_first_site: during updates, also follow the first site's val scores.
+        first_model: a model folder that was trained on the first site already, and stands for that step.
     """
 
     task: Task
@@ -60,6 +61,7 @@ class Runner:
     update_keys: Sequence[str]
     start: str | None = None
     watch_first_site: bool = False
+    first_model: str | None = None
     seed: int = 0
     fold: Fold | None = None
     _evaluated: dict[Path, Scorer] = field(default_factory=dict, repr=False)
@@ -84,7 +86,12 @@ class Runner:
         """The variant's model after each of `columns`."""
         if variant.reference == JOINT_ONCE:
             return [self._first(variant, pooled(columns))] * len(columns)
-        steps = [self._first(variant, columns[0])]
+        steps = [self._first(variant, columns[0], self.first_model)]
+        if variant.reference == JOINT_UPDATE and (updates := len(columns) - 1):
+            settings = {**self._config, **variant.keys}
+            epochs = "max_epochs" if isinstance(settings["max_epochs"], int) else "update_epochs"
+            keys = {**variant.keys, epochs: updates * settings[epochs]}
+            return steps + [self._train(pooled(columns), steps[0].model_dir, [variant.trained_with], keys)] * updates
         for number, column in enumerate(columns[1:], start=2):
             if variant.reference == FIRST_ONLY:
                 steps.append(steps[0])
@@ -100,7 +107,7 @@ class Runner:
         own = {**self._config["own_methods"], **keys.get("own_methods", {})}
         return {name: digest_of([own[name], _source_checksums(own[name])]) for name in methods if name in own}
 
-    def _first(self, variant: Variant, column: Column) -> Trained:
+    def _first(self, variant: Variant, column: Column, given: str | None = None) -> Trained:
         kinds = {name: _imported(self._config["method_library"][name]) for name in self.methods(variant)}
         if self.start or not all(hasattr(kind, "hand_over") for kind in kinds.values()):
             start = Path(self.start) if self.start else None
@@ -108,6 +115,10 @@ class Runner:
         keys = {key: value for key, value in variant.keys.items() if not any(fnmatch(key, p) for p in self.update_keys)}
         active = [name for name, kind in kinds.items() if not kind.idle_at_first_site]
         storing = [name for name, kind in kinds.items() if name in active or kind.hand_over is not Method.hand_over]
+        if given:
+            if active or variant.reverse:
+                raise InputError(f"{variant.name} has to train its own first site. Drop it, or first_model.")
+            return self._train(column, None, storing, {**keys, "same_as": Path(given)})
         if active or not storing:  # a method that acts during training cannot borrow another variant's
             return self._train(column, None, storing, keys)
         plain = self._train(column, None, [], keys)

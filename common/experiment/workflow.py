@@ -33,8 +33,10 @@ def _runner(task: Task, invocation: Invocation, output: Path, split: str) -> Run
         raise InputError("An experiment takes a list in `methods`, not `method`.")
     own = invocation.bundle.workflows["experiment"].keys() - {"bundle_root", "task"}
     overrides = {key: value for key, value in invocation.overrides.items() if key not in own}
-    options = [invocation.config[key] for key in ("train_overrides", "update_keys", "model_dir", "watch_first_site")]
-    return Runner(task, invocation.bundle, output, split, overrides, *options)
+    if invocation.config["model_dir"] and invocation.config["first_model"]:
+        raise InputError("Both model_dir and first_model are set. Keep first_model if it knows the first site already.")
+    options = ("train_overrides", "update_keys", "model_dir", "watch_first_site", "first_model")
+    return Runner(task, invocation.bundle, output, split, overrides, *(invocation.config[key] for key in options))
 
 
 def _folds(count: object, split: str) -> list[Fold | None]:
@@ -55,6 +57,7 @@ def _register(output: Path, runs: Sequence[Run]) -> list[Path]:
     runner, columns = runs[0].runner, [*runs[0].trained, *runs[0].unseen]
     settings = {key: v for key, v in runner.overrides.items() if key not in (*WITHOUT_EFFECT_ON_WEIGHTS, "own_methods")}
     start = runner.start and ModelFolder(runner.start).lineage.hash
+    start = start or (runner.first_model and [ModelFolder(runner.first_model).lineage.hash])
     data = {column.name: source_digest(runner.site(column).cases, None) for column in columns}
     shape = [len(runs[0].trained), list(data), runner.split, runs[0].folds]
     identity = digest_of([settings, runner.train_overrides, start, data, shape])

@@ -20,6 +20,7 @@ from .. import __version__
 from ..errors import Diverged, InputError, reading
 from ..io.files import checksum
 from ..io.results import write_bytes
+from ..networks.site_blend import make_room
 from .lineage import WEIGHTS, Components, Lineage, LineageStep, read_lineage
 
 LINEAGE = "lineage.json"
@@ -68,8 +69,9 @@ class ModelFolder:
             return {key: t.detach() for key, t in torch.load(self.path / name, "cpu", weights_only=True).items()}
 
     def load(self, network: nn.Module, name: str = WEIGHTS) -> None:
+        make_room(network, tensors := self.tensors(name))  # a custom network does not do it by itself
         try:
-            network.load_state_dict(self.tensors(name))
+            network.load_state_dict(tensors)
         except RuntimeError as error:
             advice = "Give network_def its original arguments"
             raise InputError(f"{self.path / name} does not fit the configured network. {advice}.") from error

@@ -161,6 +161,10 @@ class LabelledCases[Item, Steps: Preprocessing](CaseSource[Item]):
     @abstractmethod
     def chunks(self) -> Chunks: ...
 
+    def study(self, case: Item) -> Tensor:
+        """All that the network is shown of a case, as one batch. A method that goes by a study's look needs it."""
+        raise NotImplementedError
+
     @cached_property
     def samples(self) -> Samples:
         return self.cache.samples(self.site.require(self.split), self.settings, self.chunks)

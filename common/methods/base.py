@@ -106,5 +106,9 @@ class Method:
     def after_training(self, step: NetworkStep) -> None:
         """Change the weights for the last time."""
 
+    def stored_network(self, step: NetworkStep, trained: nn.Module) -> nn.Module:
+        """What goes into `model.pt`, and is validated. `step.network` stays as it is."""
+        return trained
+
     def hand_over(self, step: NetworkStep) -> None:
         """The weights are final. Put state into `step.draft`."""

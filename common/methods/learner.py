@@ -12,11 +12,13 @@ from .. import log
 from ..engine.evaluator import CaseEvaluator
 from ..engine.scorer import Scorer
 from ..engine.trainer import ContinualTrainer
+from ..errors import InputError
 from ..evaluation.membership import membership_audit
 from ..folder.lineage import WEIGHTS
 from ..folder.model_folder import ModelFolder
-from ..folder.training_record import Trained
+from ..folder.training_record import Progress, Trained
 from ..io.cache import LabelledCases
+from ..networks.site_blend import settle, sites_of
 from ..reports.page import Section
 from .base import Method, NetworkStep, Step
 from .importance import coarsen_inherited
@@ -44,7 +46,7 @@ class NetworkLearner(Learner):
     Args:
         first_weights: fills the network at the first site, for instance from ImageNet.
         val_cases: the most cases to validate on, which are held in memory.
-        same_as: for an experiment, a finished first step that differs only in the state that its methods store.
+        same_as: a model that was trained on this first site already. Only the methods' state is added to its weights.
         exact_importance: store an importance for each weight, as the papers do, though that shows who was trained on.
     """
 
@@ -68,11 +70,11 @@ class NetworkLearner(Learner):
             step.parent.load(network)
             self.validator.run()
             step.record_scores(self.validator.recorder, "before")
-        elif self.same_as and (done := Trained.found_in(self.same_as)):
-            ModelFolder(done.model_dir).load(network)
-            trainer.progress.load_state_dict(done.trainers[model].state_dict())
+        elif self.same_as:
+            self._take_over(step, ModelFolder(self.same_as))
         elif self.first_weights:
             self.first_weights(network)
+        blended = settle(network)
         with step.until_trained:
             for method in methods:
                 method.prepare(step)
@@ -81,9 +83,14 @@ class NetworkLearner(Learner):
             trainer.fit(model, step.log_dir, step.checkpoints)
         for method in methods:
             method.after_training(step)
+        for method in methods:
+            network = self.validator.network = method.stored_network(step, network)
         self.validator.run()
         step.record_scores(scorer := self.validator.recorder, "after")
         step.draft.describe(model)
+        described = step.draft.lineage.components[model]
+        if ((sites := sites_of(network)) or blended) and not described.custom:
+            described.arguments["sites"] = len(sites.centres) if sites else 0
         step.draft.put(WEIGHTS, network.state_dict())
         if not self.exact_importance:
             coarsen_inherited(step.draft)
@@ -92,6 +99,16 @@ class NetworkLearner(Learner):
         if scorer.certainties():
             self._audit_outputs(step, scorer)
         return scorer.sections("val patients") if scorer.rows else []
+
+    def _take_over(self, step: NetworkStep, same: ModelFolder) -> None:
+        same.load(step.network)
+        if same.lineage.components["preprocessing"] != step.draft.lineage.components["preprocessing"]:
+            raise InputError(f"{same.path} has another preprocessing. Give the preset and the site that it came from.")
+        done = Trained.found_in(same.path.parent)
+        progress = done.trainers[same.lineage.model] if done else Progress(finished=True)
+        self.trainer.progress.load_state_dict(progress.state_dict())
+        if same.lineage.licenses:
+            step.remarks["license"] = "; ".join(same.lineage.licenses)
 
     def _audit_outputs(self, step: Step, strangers: Scorer) -> None:
         """Is the network surer of its training patients than of the val patients?"""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .doubling import Doubling
+from .site_blend import allow_sites
 
 
 def _activation(channels: int) -> list[nn.Module]:
@@ -33,9 +34,12 @@ class ResidualUNet(nn.Module):
         widths: channels at each scale, with a max-pool between neighbours. Rows and columns must be
             multiples of 2 ** (len(widths) - 1).
         concatenate_skips: join skip connections by concatenation, as MS-Net does. Adding them is cheaper.
+        sites: how many sites' weights it blends. A model folder sets it.
     """
 
-    def __init__(self, widths: Sequence[int], out_channels: int, concatenate_skips: bool = False) -> None:
+    def __init__(
+        self, widths: Sequence[int], out_channels: int, concatenate_skips: bool = False, sites: int = 0
+    ) -> None:
         super().__init__()
         self.concatenate_skips = concatenate_skips
         self.stem = nn.Conv2d(1, widths[0], 3, padding=1)
@@ -47,6 +51,7 @@ class ResidualUNet(nn.Module):
         self.doubling = Doubling()
         self.decoder = nn.ModuleList(ResidualBlock(fine * (1 + concatenate_skips), fine) for _, fine in rising)
         self.head = nn.Sequential(*_activation(widths[0]), nn.Conv2d(widths[0], out_channels, 1))
+        allow_sites(self, sites, channels=1)
 
     def forward(self, image: Tensor) -> Tensor:
         # With one input channel the layout is ambiguous, so channels-last has to be asked for here.

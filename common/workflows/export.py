@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
+from onnx import numpy_helper
 from torch import nn
 
 from .. import log
@@ -13,19 +14,42 @@ from ..errors import InputError
 from ..folder.output import claimed
 from ..io.cache import Preprocessing
 from ..io.results import write_json, write_result
+from ..networks.site_blend import sites_of
 from ..task import Task
 
 _TOLERANCE = 1e-3
+_STUDY = {
+    "name": "study",
+    "meaning": "The sites' weights are blended by the look of one study. That is the batch, unless this input holds "
+    "the whole study, prepared alike and of any size. Give it where the batch is only a part, such as some windows.",
+}
+
+
+class _InStudy(nn.Module):
+    """The exporter reads the inputs from a class's own `forward`."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: torch.Tensor, study: torch.Tensor) -> torch.Tensor:
+        return self.network(image, study)
 
 
 def _onnx(network: nn.Module, shape: Sequence[int], stride: int | None) -> bytes:
     axes: dict[int, object] = {0: torch.export.Dim("batch")}
     if stride:
         axes |= {axis: stride * torch.export.Dim(name, min=2) for axis, name in ((2, "rows"), (3, "columns"))}
-    example, names = torch.rand(2, *shape), {"input_names": ["image"], "output_names": ["logits"]}
-    program = torch.onnx.export(network, (example,), dynamic_shapes=(axes,), verbose=False, **names)  # type: ignore[arg-type]
+    examples, free = {"image": torch.rand(2, *shape)}, [axes]
+    if blends := bool(sites_of(network)):
+        network, examples["study"] = _InStudy(network).eval(), torch.rand(3, shape[0], *(n + 40 for n in shape[1:]))
+        free.append({axis: torch.export.Dim.DYNAMIC for axis in range(1 + len(shape)) if axis != 1})
+    names = {"input_names": list(examples), "output_names": ["logits"]}
+    program = torch.onnx.export(network, tuple(examples.values()), dynamic_shapes=tuple(free), verbose=False, **names)  # type: ignore[arg-type]
     assert program is not None
     proto = program.model_proto
+    if blends:  # an input that has a stored value may be left out
+        proto.graph.initializer.append(numpy_helper.from_array(np.zeros((1, *shape), np.float32), "study"))
     for part in (proto.graph, *proto.graph.node):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths
     return proto.SerializeToString()
@@ -64,6 +88,7 @@ def export(
             "model": folder.lineage.hash,
             "licenses": folder.lineage.licenses,
             "input": {"name": "image", "dtype": "float32", "shape": ["any", channels, *sides], "range": [0, 1]},
+            **({"optional_input": _STUDY} if sites_of(network) else {}),
             "output": {"name": "logits", "classes": task.classes},
             "settings": vars(preprocessing),
             "before": list(before),

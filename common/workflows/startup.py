@@ -118,6 +118,8 @@ def _as_in_folder(
     component = registry.configured(stored, folder.path / LINEAGE)
     if own != default:
         mine, theirs = _described(registry, parser, key), registry.describe(component)
+        for described in (mine, theirs):
+            described.arguments.pop("sites", None)  # it counts what the folder holds, and is nobody's choice
         changed = [name for name, value in own.items() if value != default.get(name)]
         given_whole = "_target_" in changed or default.keys() - own.keys()
         if mine != theirs and (given_whole or any(mine.arguments.get(n) != theirs.arguments.get(n) for n in changed)):

@@ -19,7 +19,6 @@ from common.networks.noise_generator import NoiseGenerator
 from common.networks.pix2pix import Pix2PixGenerator
 from common.networks.residual_unet import ResidualUNet
 from common.tasks.breast.reader_offset import ReaderOffset
-from common.tasks.cardiac.contrast_replay import ContrastReplay
 from common.tasks.segmentation.replay.whitening import FeatureWhitening
 from scripts.gpu_check import every_method
 from scripts.require_gpu import require_gpu
@@ -67,7 +66,6 @@ def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, mo
     monkeypatch.setattr(SeededTrainer, "fit", one_step)
     monkeypatch.setattr("common.engine.evaluator.CaseEvaluator.run", lambda *arguments: None)
     monkeypatch.setattr(ReaderOffset, "_slope", lambda *arguments: 1.0)
-    monkeypatch.setattr(ContrastReplay, "_familiar", lambda *arguments: torch.rand(8, 3))
     monkeypatch.setattr(FeatureWhitening, "_marked", lambda self, step, layer, variance: torch.ones_like(variance))
     keys = {"method": method, "optimizer#fused": False} if method else {"generator_optimizer#fused": False}
     with pytest.raises(Stepped):

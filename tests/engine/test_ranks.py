@@ -71,10 +71,10 @@ def trained(heart_sites, breast_sites, small_heart_sites, small_breast_sites, se
         small = (small_heart_sites if bundle == CARDIAC else small_breast_sites)[1]
         for method in every_method(bundle):  # on a ResNet's folder, the breast default is gentle
             jobs[bundle, method] = (bundle, small, folder / f"{bundle}-{method}", parent, {"method": method})
-    jobs["contrast"] = (
+    jobs["sites"] = (
         CARDIAC,
         heart_sites[1],
-        folder / "contrast",
+        folder / "sites",
         segmenter,
         {**PLAIN, "method": "default+frozen_statistics"},
     )
@@ -101,11 +101,11 @@ def test_two_ranks_find_the_weights_fisher_information_and_scores_of_one_process
         assert together["trainers"][name]["history"][-1] == pytest.approx(progress["history"][-1], abs=1e-4)
 
 
-def test_two_ranks_replay_the_same_contrasts_as_one_process(trained, tmp_path):
-    bundle, site, output, parent, keys = trained["contrast"]
-    alone = train(bundle, site, tmp_path, parent, **keys)
-    assert "replayed_dice" in (output / "training.json").read_text()
-    torch.testing.assert_close(tensors(output / "models"), tensors(alone), atol=2e-5, rtol=0)
+def test_two_ranks_store_the_look_and_the_change_of_one_process(trained, tmp_path):
+    bundle, site, output, parent, keys = trained["sites"]
+    together, alone = tensors(output / "models"), tensors(train(bundle, site, tmp_path, parent, **keys))
+    assert (together.pop("sites.kernels") - alone.pop("sites.kernels").int()).abs().float().mean() < 0.1
+    torch.testing.assert_close(together, alone, atol=2e-5, rtol=0)
 
 
 def test_every_method_and_the_generator_leave_one_whole_folder(trained):

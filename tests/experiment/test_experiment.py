@@ -134,6 +134,19 @@ def test_the_references_and_the_reversed_order(small_breast_sites, tmp_path):
         train(BREAST, small_breast_sites[0], tmp_path / "alone", method="joint")
 
 
+def test_a_first_model_stands_for_the_first_step_and_joint_updates_get_every_sites_steps(
+    small_breast_sites, classifier, tmp_path, fits
+):
+    keys = {"methods": ["joint_update"], "first_model": classifier}
+    (joint,) = experiment(BREAST, tmp_path / "a", small_breast_sites, **keys)["runs"]
+    first, pooled, last = (tmp_path / "a" / step["model"] for step in joint["training"])
+    assert len(fits) == 1 and pooled == last and same_tensors(tensors(first), tensors(classifier))
+    step = lineage(pooled)["steps"][1]
+    assert (step["counts"]["train"]["patients"], step["recipe"]["max_epochs"]) == (12, 2)
+    with pytest.raises(InputError, match="si has to train its own first site"):
+        experiment(BREAST, tmp_path / "b", small_breast_sites, **keys | {"methods": ["si"]})
+
+
 def test_cross_validation_scores_each_patient_once_and_on_val_opens_no_test_row(breast_sites, tmp_path):
     site = copy_site(breast_sites[0], tmp_path)
     for row in (row for row in rows(site / "cases.csv") if row["split"] == "test"):

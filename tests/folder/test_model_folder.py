@@ -13,10 +13,10 @@ def test_an_update_extends_the_lineage_and_leaves_its_parent_alone(heart_sites, 
     updated = train(CARDIAC, heart_sites[1], tmp_path, segmenter, site_name="Second Hospital")
     first, second = lineage(updated)["steps"]
     assert (second["site"], second["parent"]) == ("Second Hospital", lineage(segmenter)["hash"])
-    assert second["method"] == "guarded_distillation+contrast_replay+weight_averaging"
+    assert second["method"] == "site_weights"
     assert second["counts"]["train"] == {"patients": 4, "images": 8}
     assert first == lineage(segmenter)["steps"][0]
-    assert contents(updated).keys() == before.keys()
+    assert set(map(str, contents(updated))) == {*map(str, before), second["share"]}
     assert contents(segmenter) == before
 
 

@@ -12,6 +12,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from ...errors import InputError
+from ...networks.site_blend import for_study
 from ..segmentation.masks import expected_dice, largest_piece, structures_in
 from ..segmentation.resampling import likeliest
 from .plan import TOGETHER, Plan
@@ -80,11 +81,11 @@ class WindowInferer:
         """(classes, slices, rows, columns) on the network's grid."""
         plan, axes = self.preprocessing, self.preprocessing.mirror_axes
         views = [view for count in range(len(axes) + 1) for view in combinations(axes, count)][: self.mirrors]
+        network = for_study(network, batch := plan.as_batch(image))
 
         def averaged(windows: Tensor) -> Tensor:
             return torch.stack([network(windows.flip(view)).float().softmax(1).flip(view) for view in views]).mean(0)
 
-        batch = image[None] if plan.depth else image.transpose(0, 1)
         sides = zip(plan.patch, batch.shape[2:], strict=True)
         window = [side * min(plan.patches_across, math.ceil(length / side)) for side, length in sides]
         at_once = max(1, _PIXELS_AT_ONCE.get(image.device.type, 1) // math.prod(window))

@@ -8,6 +8,7 @@ from monai.networks.nets import DynUNet
 from torch import Tensor
 
 from ...errors import InputError
+from ...networks.site_blend import allow_sites
 
 
 class PlannedUNet(DynUNet):
@@ -16,10 +17,16 @@ class PlannedUNet(DynUNet):
     Args:
         widths: channels at each scale, three or more.
         strides: from each scale to the next, along two or three axes.
+        sites: how many sites' weights it blends. A model folder sets it.
     """
 
     def __init__(
-        self, in_channels: int, class_count: int, widths: Sequence[int], strides: Sequence[Sequence[int]]
+        self,
+        in_channels: int,
+        class_count: int,
+        widths: Sequence[int],
+        strides: Sequence[Sequence[int]],
+        sites: int = 0,
     ) -> None:
         if len(widths) < 3 or len(strides) != len(widths) - 1:
             raise InputError(f"network_def has {len(widths)} widths. Give three or more, and one stride fewer.")
@@ -38,6 +45,7 @@ class PlannedUNet(DynUNet):
         )
         self.total_stride = max(map(math.prod, zip(*strides, strict=True)))
         del self.skip_layers  # it names every layer a second time, and each would be stored and averaged twice
+        allow_sites(self, sites, in_channels)
 
     def forward(self, image: Tensor) -> Tensor:
         layout = torch.channels_last if self.spatial_dims == 2 else torch.channels_last_3d

@@ -116,6 +116,10 @@ class Plan:
         """How far training changes grey levels, as a share of the usual. Values on a fixed scale mean something."""
         return 0.1 if any(self.windows) else 1.0
 
+    def as_batch(self, image: Tensor) -> Tensor:
+        """A whole prepared image as the network takes it: one volume, or all the slices."""
+        return image[None] if self.depth else image.transpose(0, 1)
+
     def as_label_values(self, mask: np.ndarray) -> np.ndarray:
         """With the first site's values in place of the classes' numbers."""
         return np.array(self.label_values, np.min_scalar_type(max(self.label_values)))[mask]

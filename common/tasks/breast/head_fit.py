@@ -1,6 +1,5 @@
 """The breast default: one pass over a site's images, and a head from every site's share. See docs/density.md."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +11,9 @@ from tqdm import tqdm
 from ... import log, ranks
 from ...engine.hardware import Hardware
 from ...errors import InputError, reading
-from ...folder.lineage import WEIGHTS, Lineage, same_site
-from ...folder.model_folder import FolderBuilder, ModelFolder
+from ...folder.lineage import WEIGHTS, same_site
+from ...folder.model_folder import ModelFolder
+from ...folder.shares import share_files, store_share
 from ...folder.training_record import Progress
 from ...io.cache import source_digest
 from ...io.files import Failed
@@ -87,7 +87,7 @@ class HeadFit(Learner):
         if share:
             if site in shares:
                 log.info("This replaces the earlier share of %s", step.site_name)
-            shares[site], step.remarks["share"] = share, store_share(step.draft, step.site_name, share)
+            shares[site], step.remarks["share"] = share, store_share(step.draft, step.site_name, vars(share))
         step.findings["share_patients"] = int(share.patients) if share else 0
 
         network.head = Head.of([shares[name] for name in sorted(shares)]).to(self.hardware.device)
@@ -145,23 +145,9 @@ def _embedded(rows: Sequence[_Row]) -> Embedded:
     return Embedded(torch.stack(embeddings), *map(torch.tensor, (grades, views, [numbers[p] for p in patients])))
 
 
-def share_files(lineage: Lineage) -> dict[str, str]:
-    """By `same_site`, in an order that does not depend on the sites' own."""
-    return dict(sorted({same_site(step.site): step.share for step in lineage.steps if step.share}.items()))
-
-
 def load_shares(folder: ModelFolder) -> dict[str, Share]:
     shares = {}
     for site, file in share_files(folder.lineage).items():
         with reading(folder.path / file, "a site's share"):
             shares[site] = Share.of(folder.tensors(file))
     return shares
-
-
-def store_share(draft: FolderBuilder, site: str, share: Share) -> str:
-    """The file's name. It comes from the content, since a site's name is free text."""
-    if earlier := share_files(draft.lineage).get(same_site(site)):
-        draft.drop(earlier)
-    name = f"share-{hashlib.sha256(share.centre.numpy().tobytes()).hexdigest()[:12]}.pt"
-    draft.put(name, vars(share))
-    return name

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...errors import InputError
+from ...networks.site_blend import for_study
 from ..segmentation.masks import Centre, LargestPiece, Masks, centre_of, expected_dice, paste, window
 from ..segmentation.task import STRIDE
-from .preprocessing import CardiacPreprocessing
+from .preprocessing import WINDOW_MM, CardiacPreprocessing
 from .reading.inputs import CardiacStudy
 from .reading.label_order import STRUCTURES
 from .reading.scans import Scan
@@ -63,7 +63,7 @@ class HeartInferer:
 
     preprocessing: CardiacPreprocessing
     mirrors: int = 4
-    window_mm: float = 200.0
+    window_mm: float = WINDOW_MM
     batch_size: int | None = None
     postprocessing: Callable[[Tensor], Tensor] = field(default_factory=LargestPiece)
 
@@ -83,12 +83,13 @@ class HeartInferer:
         spacing = (spacing[1], spacing[0]) if pose.transposed else spacing
         resampled = torch.stack([self.preprocessing.resample(frame, spacing) for frame in frames])
         centre = self._find_heart(resampled[0], network)
-        size = STRIDE * int(np.ceil(self.window_mm / self.preprocessing.spacing_mm / STRIDE))
+        size = self.preprocessing.window_side(self.window_mm)
         masks, confidence = [], []
         for frame in resampled:
             square = window(self.preprocessing.scale(frame, centre), centre, size)
             mirrors = _MIRRORS[: self.mirrors]
-            predicted = self._predict(torch.cat([square.flip(axes) for axes in mirrors]), network).chunk(len(mirrors))
+            mirrored = torch.cat([square.flip(axes) for axes in mirrors])
+            predicted = self._predict(mirrored, for_study(network, square)).chunk(len(mirrors))
             views = [view.flip(axes) for view, axes in zip(predicted, mirrors, strict=True)]
             # Outside the window all four are 0, and the first of a tie is the background.
             probabilities = paste(torch.stack(views).mean(0), centre, (frame.shape[-2], frame.shape[-1]))
@@ -106,6 +107,7 @@ class HeartInferer:
         # A few slices inside the stack cost less than all, and lack the great vessels and the gut that mislead.
         last = len(slices) - 1
         inner = sorted({n for share in _FINDING_SHARES for n in (round(share * last), last - round(share * last))})
+        network = for_study(network, padded)
         for chosen in (padded[inner], padded):
             found = self.postprocessing(self._predict(chosen, network)[..., :rows, :columns])
             if all((found == value).any() for value in STRUCTURES.values()):

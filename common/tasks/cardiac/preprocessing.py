@@ -9,6 +9,9 @@ from torch.nn import functional
 
 from ...networks.label_maps import one_hot
 from ..segmentation.masks import Centre, centre_of, window
+from ..segmentation.task import STRIDE
+
+WINDOW_MM = 200.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class CardiacPreprocessing:
             return torch.zeros_like(slices)
         low, high = np.percentile(tissue, self.percentiles).tolist()
         return ((slices - floor - low) * (self.white / ((high - low) or high))).clamp(0, 1)
+
+    def window_side(self, millimetres: float = WINDOW_MM) -> int:
+        """Of the square around the heart that is segmented."""
+        return STRIDE * int(np.ceil(millimetres / self.spacing_mm / STRIDE))
 
     def training_slices(self, image: Tensor, label: Tensor, spacing: tuple[float, float]) -> tuple[Tensor, Tensor]:
         """Both centred on the heart, twice as wide as `size` so that augmentation has room to turn and roam."""

@@ -27,11 +27,6 @@ class Cardiac(Segmentation):
     site, labelled, inputs = CardiacSite, LabelledScans, CardiacInputs
     inferer, scorer, writer = HeartInferer, CardiacScorer, CardiacWriter
     gain_titles: ClassVar = {**Segmentation.gain_titles, "lv_ef_error": "LV ejection fraction error (points)"}
-    finding_titles: ClassVar = {
-        **Segmentation.finding_titles,
-        "parent_dice": "The parent's Dice on this site's slices",
-        "replayed_dice": "Its Dice in the contrasts that are replayed",
-    }
 
     def check(self, site: Site, found: SiteCheck, preprocessing: object) -> None:
         grids, sound = [], []

@@ -125,6 +125,9 @@ class LabelledScans(LabelledCases[Scan, Plan]):
     def settings(self) -> object:
         return self.preprocessing, self.classes, [(own.classes, own.description) for own in self.site.members]
 
+    def study(self, scan: Scan) -> Tensor:
+        return self.preprocessing.as_batch(scan.image)
+
     def _tiled(self, read: Callable[[], Scan]) -> tuple[str, dict[str, Tensor]]:
         scan, plan = read(), self.preprocessing
         assert scan.label is not None

@@ -19,6 +19,7 @@ from ....io.sites import Case, Site
 from ....io.slicer_segments import is_segmentation
 from ....io.tables import simplified
 from ...segmentation.drafts import require_corrected
+from ...segmentation.masks import window
 from ..preprocessing import CardiacPreprocessing
 from .deliveries import WHOLE_CINE
 from .label_order import STRUCTURES, LabelOrder, structures_in
@@ -185,6 +186,10 @@ class LabelledScans(LabelledCases[Scan, CardiacPreprocessing]):
     @property
     def settings(self) -> object:
         return self.preprocessing, list(self._labels.orders.values())
+
+    def study(self, scan: Scan) -> Tensor:
+        image, middle = scan.training_slices(self.preprocessing)[0], self.preprocessing.size
+        return window(image, (middle, middle), self.preprocessing.window_side())
 
     def _sliced(self, read: Callable[[], Scan]) -> tuple[Scan, dict[str, Tensor]]:
         scan = read()
