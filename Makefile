@@ -84,7 +84,7 @@ label-server: $(LABEL)/.installed
 		$(if $(ANATOMY_MODEL),--anatomy_model "$(ANATOMY_MODEL)")
 
 test-label: install $(LABEL)/.installed
-	$(BIN)/python -m pytest -m label_server
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m label_server
 
 $(PEERS)/.installed: $(PEERS)/.created benchmarks/peers/requirements.txt | $(NEEDS_UV)
 	$(INSTALL) --requirement benchmarks/peers/requirements.txt

@@ -44,7 +44,6 @@ SPEED = [
     *([gpu.throughput, gpu.paper_sequence] if DEVICE == "cuda" else []),
 ]
 ACCURACY = [
-    sequences.cardiac,
     sequences.starter,
     sequences.density_starter,
     sequences.generator,

@@ -29,9 +29,9 @@ _STUDY = "formats/sunnybrook/SCD0000301/dicom"
 
 
 def _start(bench: Bench, name: str, step: int = -1) -> tuple[Path, Path]:
-    """The `default` model of the standard sequence, and an empty folder."""
+    """The distilled model of the standard sequence, and an empty folder."""
     shutil.rmtree(bench.work / name, ignore_errors=True)
-    return final_cardiac_model(bench, "default", step), bench.work / name
+    return final_cardiac_model(bench, "guarded_distillation+weight_averaging", step), bench.work / name
 
 
 def copy_study(source: Path, folder: Path, patient: str, series_per_slice: bool = False) -> Path:

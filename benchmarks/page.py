@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from common.reports.export import markdown, svg
 
-from . import tables
+from . import forgetting_tables, tables
 from .measuring import RESULTS
 from .plots import PLOTS
 
@@ -24,13 +24,19 @@ def _found(device: str) -> dict[str, Any]:
 
 def text() -> str:
     templates = Environment(loader=FileSystemLoader(HERE / "templates"), undefined=StrictUndefined, trim_blocks=True)
-    found, names = (
-        _found("cpu"),
-        ("only", "finals", "matrices", "against", "whitening", "sweep", "targets", "gain"),
-    )
+    found, names = _found("cpu"), ("finals", "matrices", "whitening", "sweep", "breast_targets", "gain")
     templates.globals |= {name: getattr(tables, name) for name in names} | {"claims": partial(tables.claims, found)}
+    templates.globals |= {
+        "sequence_table": forgetting_tables.sequence_table,
+        "forgetting_targets": forgetting_tables.targets,
+    }
+    found["sequences"] = forgetting_tables.measured(found)
     page = templates.get_template("results.md.jinja").render(**found, gpu=_found("cuda"))
     return re.sub(r"\n{3,}", "\n\n", page).rstrip() + "\n"
+
+
+def headline_table() -> str:
+    return forgetting_tables.headline_table(_found("cpu"))
 
 
 def starter_table() -> str:

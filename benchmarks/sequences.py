@@ -9,8 +9,7 @@ from scripts.phantoms import run_bundle
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
 from .measuring import Bench
 
-_METHODS = ["finetune", "paper", "default", "joint_once", "first_site_only"]
-_OF_RESNET = [method for method in _METHODS if method != "default"]
+_OF_RESNET = ["finetune", "paper", "joint_once", "first_site_only"]
 _SEEDS = [0, 1, 2]
 
 
@@ -18,10 +17,6 @@ def _experiment(bench: Bench, bundle: str, **keys: Any) -> dict[str, Any]:
     return run_bundle(
         bundle, "experiment", output_dir=bench.work / bundle, **standard_sites(bench, bundle), **keys
     ).model_dump(mode="json")
-
-
-def cardiac(bench: Bench) -> dict[str, Any]:
-    return brief(_experiment(bench, CARDIAC, methods=_METHODS, seeds=_SEEDS))
 
 
 def breast(bench: Bench) -> dict[str, Any]:

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
 
-from common.evaluation.agreement import wilcoxon_p
 from common.evaluation.noninferiority import PairedSummary
 from common.experiment import records
-from common.experiment.plan import REFERENCES
 from common.experiment.report import score_table
 from common.reports.export import markdown
 from common.reports.scores import metric_text
@@ -15,7 +12,7 @@ from common.tasks.breast.digits import Digits
 from common.tasks.breast.task import BreastDensity
 from common.tasks.cardiac.task import Cardiac
 
-from .claims import CLAIMS, Results, patient_scores
+from .claims import CLAIMS, Results
 
 SCORES = {score.name: score for task in (Cardiac, BreastDensity, Digits) for score in task.scores}
 
@@ -29,13 +26,6 @@ def _p(value: float) -> str:
     return "under 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def only(results: Results, *methods: str) -> Results:
-    return {
-        **results,
-        **{key: [each for each in results[key] if each["method"] in methods] for key in ("runs", "summaries")},
-    }
-
-
 def finals(results: Results, score: str, metrics: Sequence[str], title: str = "Method") -> str:
     header, *rows = ([name, *cells] for name, _, *cells in score_table(typed(results), SCORES[score], metrics))
     if score == "kappa" and len(rows) == len(results["runs"]):  # one seed each
@@ -46,23 +36,13 @@ def finals(results: Results, score: str, metrics: Sequence[str], title: str = "M
     return markdown([[title, *header[1:]], *rows])
 
 
-def matrices(results: Results, score: str, methods: Sequence[str] = ()) -> str:
+def matrices(results: Results, score: str) -> str:
     rows = [
         [variant["method"], site, *(metric_text(value, SCORES[score]) for value in row)]
         for variant in results["summaries"]
-        if variant["method"] in methods or not methods
-        for site, row in list(zip(variant["sites"], variant["scores"][score]["matrix"], strict=True))[bool(methods) :]
+        for site, row in zip(variant["sites"], variant["scores"][score]["matrix"], strict=True)
     ]
     return markdown([["Method", "After", *results["sites"], *results["unseen"]], *rows])
-
-
-def against(results: Results, method: str, unit: str) -> str:
-    places = range(len(results["sites"]))
-    own, rows = patient_scores(results, method, places), []
-    for name in (variant["method"] for variant in results["summaries"] if variant["method"] != method):
-        other = patient_scores(results, name, places)
-        rows.append([name, f"{(own - other).mean():+.2f}", _p(wilcoxon_p(own, other))])
-    return markdown([[f"{method} against", f"Gain in {unit}, over {len(own)} patients", "Wilcoxon's p"], *rows])
 
 
 def whitening(results: Results) -> str:
@@ -100,43 +80,11 @@ def claims(found: Mapping[str, Results], paper: str, unit: str) -> str:
     return markdown([["Claim", unit, "p", "On our data"], *rows])
 
 
-def targets(cardiac: Results, baselines: Results, density: Results, times: Results) -> Iterator[tuple[str, str, bool]]:
-    def means(results: Results, score: str, factor: int) -> dict[str, dict[str, Any]]:
-        return {
-            variant["method"]: {
-                name: found["mean"] * (1 if name == "forgetting_points" else factor)
-                for name, found in {**variant["scores"][score]["final"], **variant["scores"][score]["metrics"]}.items()
-                if found["mean"] is not None
-            }
-            for variant in results["summaries"]
-        }
-
-    dice = means(cardiac, "dice", 100)
-    lost, mean, acdc = (dice["default"][name] for name in ("forgetting_points", "final_mean", "acdc"))
-    joint = dice["joint_once"]["final_mean"]
-    yield "Cardiac forgetting of 0.3 points or less", f"{lost:.2f}", lost <= 0.3
-    short = {
-        name: variant["forgetting_points"]
-        for name, variant in means(baselines, "dice", 100).items()
-        if name not in REFERENCES
-    }
-    less = ", ".join(f"{name} {points:.2f}" for name, points in short.items() if points < short["default"])
-    yield (
-        "No more than any baseline forgets, in the short plain recipe with one seed",
-        f"{short['default']:.2f}; less: {less or 'none'}",
-        not less,
-    )
-    yield "Final mean Dice at most 0.1 below joint training", f"{mean:.2f} against {joint:.2f}", mean >= joint - 0.1
-    yield "Final mean Dice of 88 or more", f"{mean:.2f}", mean >= 88
-    yield "Dice of 90 or more on acdc", f"{acdc:.2f}", acdc >= 90
-    yield from _breast_targets(density, times)
-
-
 def best_attack(sites: Results) -> float:
     return max(auc for site in sites.values() for auc in site["attacks"].values())
 
 
-def _breast_targets(density: Results, times: Results) -> Iterator[tuple[str, str, bool]]:
+def breast_targets(density: Results, times: Results) -> Iterator[tuple[str, str, bool]]:
     def each(values: Mapping[str, float], form: str = ".2f") -> str:
         return ", ".join(f"{site} {value:{form}}" for site, value in values.items())
 

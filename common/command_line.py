@@ -13,6 +13,7 @@ from pathlib import Path
 from types import TracebackType
 
 import pydicom
+import torch
 from fire.parser import DefaultParseValue
 
 from .errors import InputError, root_cause
@@ -51,6 +52,8 @@ def tune_process() -> None:
     """For a process of our own."""
     # Anonymisers leave invalid dates and identifiers in most exports; a warning for each would bury the log.
     pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+    # A sure network's gradients fall below 1e-38, where Intel's processors compute many times slower.
+    torch.set_flush_denormal(True)
     # By default glibc returns each activation to the kernel and faults it in again on the next step.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

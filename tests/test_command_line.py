@@ -6,6 +6,7 @@ import sys
 
 import monai.bundle
 import pytest
+import torch
 from monai.bundle import ConfigWorkflow
 
 from common import command_line
@@ -46,6 +47,10 @@ def test_monais_command_activates_it_once_and_keeps_the_flags_as_typed(tmp_path)
     flags = ["--config_file", path, "--name", "2024_01", "--gone=None"]
     done = subprocess.run([sys.executable, "-m", "monai.bundle", "run", *flags], capture_output=True, text=True)
     assert f"flags { {'config_file': path, 'name': '2024_01', 'gone': 'None'} } {{}} 202401" in done.stdout
+
+
+def test_a_process_of_our_own_takes_subnormal_numbers_for_zero():
+    assert (torch.tensor(1e-30) * 1e-10).item() == 0  # conftest has tuned this one
 
 
 def test_monai_still_drops_a_key_that_is_none(tmp_path):

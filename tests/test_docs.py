@@ -71,6 +71,7 @@ def follow(heart_sites, small_heart_sites, small_breast_sites, picture_sites, tm
                     **(SMALL[bundle] if "from_scratch" in line else {}),
                     **({"train_overrides": SMALL[bundle], "mirrors": 1} if "experiment.json" in line else {}),
                     **({"mirrors": 1} if bundle == CARDIAC and re.search("(inference|evaluate).json", line) else {}),
+                    **({"where": {"split": "test"}} if re.search("inference.json.*phantoms/", line) else {}),
                 }
             )
             try:
@@ -91,14 +92,14 @@ def test_three_hospitals(follow):
     ]
     final = lineage(Path("runs/c/models"))
     assert [step["site"] for step in final["steps"]] == ["A", "B", "C"]
-    assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 3
+    assert [row["model"] for row in rows("runs/measured/measurements.csv")] == [final["hash"]] * 7
 
 
 def test_the_tutorial(follow):
     follow(ROOT / "docs/tutorial.md")
     scores = json.loads(Path("runs/tutorial/check/scores.json").read_text())
     assert scores["baseline"]["model"] == lineage(Path("runs/tutorial/update/models"))["steps"][1]["parent"]
-    assert scores["baseline"]["dice"] > 0.5 and len(rows("runs/tutorial/masks/measurements.csv")) == 16
+    assert scores["baseline"]["dice"] > 0.5 and len(rows("runs/tutorial/masks/measurements.csv")) == 4
 
 
 def test_any_anatomy(follow):
@@ -128,6 +129,10 @@ def test_pipelines(follow, heart_sites, breast_sites):
 def test_the_starters_card_has_its_measured_scores():
     assert results_page.starter_table() in (BUNDLES / CARDIAC / "docs/README.md").read_text()
     assert results_page.density_starter_table() in (BUNDLES / BREAST / "docs/README.md").read_text()
+
+
+def test_the_readme_has_the_measured_forgetting():
+    assert results_page.headline_table() in (ROOT / "README.md").read_text()
 
 
 def test_the_readme(follow):

@@ -56,7 +56,7 @@ def _register(output: Path, runs: Sequence[Run]) -> list[Path]:
     """Add `runs` to those that this folder was asked for before, and give the files of them all."""
     runner, columns = runs[0].runner, [*runs[0].trained, *runs[0].unseen]
     settings = {key: v for key, v in runner.overrides.items() if key not in (*WITHOUT_EFFECT_ON_WEIGHTS, "own_methods")}
-    start = runner.start and ModelFolder(runner.start).lineage.hash
+    start: object = runner.start and ModelFolder(runner.start).lineage.hash
     start = start or (runner.first_model and [ModelFolder(runner.first_model).lineage.hash])
     data = {column.name: source_digest(runner.site(column).cases, None) for column in columns}
     shape = [len(runs[0].trained), list(data), runner.split, runs[0].folds]

@@ -1,10 +1,10 @@
 """Files that each hold what one site adds, and that the site replaces when it returns."""
 
-import hashlib
 from collections.abc import Mapping
 
 from torch import Tensor
 
+from ..io.files import digest_of
 from .lineage import Lineage, same_site
 from .model_folder import FolderBuilder
 
@@ -15,9 +15,9 @@ def share_files(lineage: Lineage) -> dict[str, str]:
 
 
 def store_share(draft: FolderBuilder, site: str, share: Mapping[str, Tensor]) -> str:
-    """The file's name. It comes from the share's `centre`, since a site's name is free text."""
+    """The file's name. It is a digest, since a site's name is free text."""
     if earlier := share_files(draft.lineage).get(same_site(site)):
         draft.drop(earlier)
-    name = f"share-{hashlib.sha256(share['centre'].numpy().tobytes()).hexdigest()[:12]}.pt"
+    name = f"share-{digest_of([same_site(site), share['centre'].tolist()])[:12]}.pt"
     draft.put(name, share)
     return name

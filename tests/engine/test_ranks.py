@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from common import ranks
+from common import command_line, ranks
 from common.errors import InputError
 from common.folder.model_folder import FolderBuilder
 from common.shipped import DENSITY_STARTER
@@ -178,4 +178,5 @@ def train_as_a_rank(jobs):
 
 
 if __name__ == "__main__":
+    command_line.tune_process()
     train_as_a_rank(json.loads(sys.argv[1]))

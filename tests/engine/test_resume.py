@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from common import command_line
 from common.engine.checkpoints import Checkpoints
 from common.errors import InputError
 from common.folder.model_folder import ModelFolder
@@ -21,6 +22,7 @@ EVERY_EPOCH = {"max_epochs": 4, "checkpoint_seconds": 0}
 
 
 def train_and_signal(started, *arguments, **keys):
+    command_line.tune_process()
     started.set()
     train(*arguments, **keys)
 

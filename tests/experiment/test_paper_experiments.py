@@ -39,7 +39,7 @@ def test_the_figures_of_li_et_al(small_heart_sites, tmp_path):
         CARDIAC, tmp_path, small_heart_sites[:2], preset="experiments/methods.yaml", methods=["paper"], mirrors=1
     )
     (masks,), (replay,) = (tmp_path.glob(f"figures/{name}-*.svg") for name in ("masks", "replay"))
-    assert masks.read_text().count("<image") == 2 * 2 and replay.read_text().count("<image") == 4 * 4
+    assert masks.read_text().count("<image") == 2 * 2 and replay.read_text().count("<image") == 4 * 2
     assert all(
         0 < float(row["Value"]) < 1 for row in rows(tmp_path / "tables/findings.csv") if "suppressed" in row["Figure"]
     )

@@ -145,7 +145,9 @@ def test_distances_against_a_distance_transform(flat):
 
 def test_an_update_is_scored_per_class_and_region_and_judged(picture_sites, disc_segmenter, tmp_path):
     model = train(ANATOMY, picture_sites[1], tmp_path / "update", disc_segmenter, site_name="B")
-    assert lineage(model)["components"] == lineage(disc_segmenter)["components"]
+    components = lineage(model)["components"]
+    assert components["segmenter"]["arguments"].pop("sites") == 1
+    assert components == lineage(disc_segmenter)["components"]
     assert "Pictures of any size are scaled" in (disc_segmenter.parent / "report.html").read_text()
     keys = {"model_dir": model, "baseline_dir": disc_segmenter, "site_name": "A", "regions": {"disc": [1, 2]}}
     run(ANATOMY, "evaluate", dataset_dir=picture_sites[0], output_dir=tmp_path / "A", **keys)
@@ -181,7 +183,7 @@ def test_every_method_serves_colour_pictures(picture_sites, disc_segmenter, tmp_
 
 def test_the_other_methods_serve_a_3d_plan(ball_segmenter, tmp_path):
     site, before = write_site(tmp_path / "site", draw_balls, (2, 0, 1), seed=1), tensors(ball_segmenter)
-    method = "default+ewc+si+orc_mml+dropout+batch_norm_only"  # mas_lr would hold batch norm still
+    method = "guarded_distillation+weight_averaging+ewc+si+orc_mml+dropout+batch_norm_only"  # mas_lr holds batch norm
     after = tensors(model := train(ANATOMY, site, tmp_path / "update", ball_segmenter, method=method, batch_size=2))
     changed = [name for name in before if "weight" in name and not torch.equal(before[name], after[name])]
     assert changed and all("norm" in name for name in changed)
