@@ -101,7 +101,7 @@ def targets(name: str, results: Results) -> Iterator[Target]:
             reached,
             last >= max(first, rival),
         )
-        added = max(np.diff(run["megabytes"][1:]).max() for run in ours.each)
+        added = max(np.diff(run["megabytes"]).max() for run in ours.each)
         yield "A site adds 2 MB or less", f"{added:.2f}", added <= 2
     if own := _methods(results, "paper", "finetune", "ewc", "lwf"):
         paper, tuned, *others = own.values()

@@ -29,7 +29,7 @@ def test_a_rate_is_chosen_on_val_and_runs_from_another_first_model_are_dropped(t
 
 def test_targets_compare_the_seeds_that_all_the_methods_have():
     def run(*rows):
-        return {"matrix": [[dice / 100 for dice in row] for row in rows], "megabytes": [3, 5, 6.5]}
+        return {"matrix": [[dice / 100 for dice in row] for row in rows], "megabytes": [3, 4.5, 5]}
 
     first = (90, 70, 60)
     runs = {

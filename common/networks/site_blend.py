@@ -21,8 +21,8 @@ _BLENDED = 4
 _SHARPNESS = 4.0
 _BREADTH = 0.7
 """How far a wide spread counts against a site. At 0, a varied or tiny site would draw the others' studies."""
-_FIRST_MODEL = math.log(20) / 2 - _SHARPNESS * math.log(3)
-"""It claims every study as a site of 20 patients at a distance of 3 would. A site's own studies lie at about 1."""
+_FIRST_MODEL = math.log(20) / 2 - _SHARPNESS * math.log(4)
+"""It claims every study as a site of 20 patients at a distance of 4 would. A site's own studies lie at about 1."""
 
 
 class Sites(nn.Module):

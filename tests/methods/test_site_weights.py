@@ -64,9 +64,9 @@ def test_shares_fall_with_a_power_of_the_distance_and_a_strange_scanner_gets_the
     sites = sites_of(blended(ResidualUNet([4, 8], 3), studies())[0])
     sites.centres.copy_(torch.tensor([[3.0], [0.0]]))
     shares, rows = sites.shares(torch.tensor(1.0))
-    claims = np.array([1, 4, 3]) ** -4.0
+    claims = np.array([1, 4, 4]) ** -4.0
     assert rows.tolist() == [1, 0] and shares.tolist() == pytest.approx(claims[:2] / claims.sum(), abs=1e-5)
-    assert sites.shares(torch.tensor(10.0))[0].sum() < 1e-4
+    assert sites.shares(torch.tensor(12.0))[0].sum() < 1e-4
     sites.patients[0] *= 4
     assert torch.div(*sites.shares(torch.tensor(1.5))[0]) == pytest.approx(2)
 
