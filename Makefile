@@ -90,7 +90,7 @@ $(PEERS)/.installed: $(PEERS)/.created benchmarks/peers/requirements.txt | $(NEE
 	$(INSTALL) --requirement benchmarks/peers/requirements.txt
 	touch $@
 
-# About 14 hours on one core. PARTS names some of the benchmarks alone.
+# About a day on one core. PARTS names some of the benchmarks alone.
 bench: install $(PEERS)/.installed
 	$(BIN)/python -m benchmarks --data $(DATA) --work runs/bench --peers $(PEERS)/bin/python $(PARTS)
 	$(MAKE) results
