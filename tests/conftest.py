@@ -10,10 +10,15 @@ from common.tasks.cardiac.phantom import write_cardiac_sites
 
 from .helpers import ANATOMY, BREAST, CARDIAC, train
 
-command_line.tune_process()
+
+@pytest.fixture(autouse=True)
+def tuned_process():
+    """Again for each test, since a library can undo the flushing of subnormal numbers."""
+    command_line.tune_process()
 
 
 def pytest_collection_finish():
+    command_line.tune_process()
     gc.freeze()  # or each full collection walks through all that MONAI has imported
 
 

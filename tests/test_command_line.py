@@ -50,7 +50,10 @@ def test_monais_command_activates_it_once_and_keeps_the_flags_as_typed(tmp_path)
 
 
 def test_a_process_of_our_own_takes_subnormal_numbers_for_zero():
-    assert (torch.tensor(1e-30) * 1e-10).item() == 0  # conftest has tuned this one
+    torch.set_flush_denormal(False)
+    assert (torch.tensor(1e-30) * 1e-10).item() > 0
+    command_line.tune_process()
+    assert (torch.tensor(1e-30) * 1e-10).item() == 0
 
 
 def test_monai_still_drops_a_key_that_is_none(tmp_path):

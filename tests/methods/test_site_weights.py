@@ -30,6 +30,11 @@ from ..helpers import ANATOMY, CARDIAC, FORMAT_1, SMALL, lineage, plan_of, run, 
 pytestmark = pytest.mark.xdist_group("site_weights")
 
 
+@pytest.fixture(autouse=True)
+def seeded_networks():
+    torch.manual_seed(0)
+
+
 def studies(shape=(3, 1, 32, 32)):
     """A noisy scanner's, and a smooth one's."""
     noisy = 0.1 + 0.8 * torch.rand(shape, generator=torch.Generator().manual_seed(0))
