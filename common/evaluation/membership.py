@@ -6,11 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from torch import Tensor
 
 from ..folder.lineage import MembershipAudit
 
 TOLERATED_AUC = 0.65
 _P = 0.01
+_LEAST_NON_MEMBERS = 3
+
+
+def trial_members(patients: Tensor, is_member: Tensor) -> Tensor | None:
+    """Two thirds of the members, where the others are too few to compare with. The rest then stand in for those."""
+    if len(patients[~is_member].unique()) >= _LEAST_NON_MEMBERS:
+        return None
+    return is_member & (patients.unique(return_inverse=True)[1] % 3 > 0)
 
 
 def aucs(scores: Mapping[str, ArrayLike], patients: ArrayLike, is_member: ArrayLike) -> dict[str, float]:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...evaluation.membership import membership_audit
+from ...evaluation.membership import membership_audit, trial_members
 from ...folder.lineage import MembershipAudit
 
 _NOISE = 2.0
 """Per patient and number. Below about 1.8, an attacker who knows the site's other patients passes an AUC of 0.65."""
 _POOLED = 30
 """How many patients the variance over all the numbers counts for. A few patients' own variances would show them."""
-_LEAST_NON_MEMBERS = 3
 
 
 class SiteLook(NamedTuple):
@@ -46,15 +45,13 @@ def membership_scores(suspects: Tensor, look: SiteLook) -> dict[str, Tensor]:
 def audited_look(train: Tensor, val: Tensor, random: torch.Generator) -> tuple[SiteLook, MembershipAudit | None]:
     """The train patients' look, with more noise if an attack finds them. One patient alone cannot be attacked."""
     suspects, reference, order = torch.cat([train, val]), "val patients", torch.arange(len(train) + len(val))
-    is_member, trial = order < len(train), len(val) < _LEAST_NON_MEMBERS
-    if trial:
-        reference = "a third of the training patients, left out of a trial look"
-        is_member &= order % 3 > 0
+    if (trial := trial_members(order, is_member := order < len(train))) is not None:
+        is_member, reference = trial, "a third of the training patients, left out of a trial look"
     for loudness in (1, 2, 4):
         look = SiteLook.of(train, random, loudness)
         if not is_member.any():
             return look, None
-        attacked = SiteLook.of(suspects[is_member], random, loudness) if trial else look
+        attacked = look if trial is None else SiteLook.of(suspects[trial], random, loudness)
         audit = membership_audit(membership_scores(suspects, attacked), order, is_member, reference)
         if not audit.leaks:
             break

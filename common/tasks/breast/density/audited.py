@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ....evaluation.membership import membership_audit
+from ....evaluation.membership import membership_audit, trial_members
 from ....folder.lineage import MembershipAudit, PrivacyBound
 from .features import SCANNER, TISSUE
 from .head import Head, Share
 from .noise import DELTA
 from .shares import LEAST_FOR_CORRECTION, LEAST_PATIENTS, Embedded, noisy_means, share_of
-
-_LEAST_NON_MEMBERS = 3
 
 
 def membership_scores(suspects: Embedded, share: Share, others: Sequence[Share]) -> dict[str, Tensor]:
@@ -70,9 +68,8 @@ def audited_share(studies: Embedded, is_train: torch.Tensor, others: Sequence[Sh
 
 def _audit(studies: Embedded, is_member: torch.Tensor, share: Share, others: Sequence[Share]) -> MembershipAudit:
     reference = "val patients"
-    if len(studies.patients[~is_member].unique()) < _LEAST_NON_MEMBERS:
-        reference = "a third of the training patients, left out of a trial share"
-        is_member = is_member & (studies.patients.unique(return_inverse=True)[1] % 3 > 0)
+    if (trial := trial_members(studies.patients, is_member)) is not None:
+        is_member, reference = trial, "a third of the training patients, left out of a trial share"
         share = share_of(studies[is_member], noisy_means(studies[is_member]), share.corrects)
     scores = membership_scores(studies, share, others)
     return membership_audit(scores, studies.patients, is_member, reference)
