@@ -13,8 +13,10 @@ UV := $(or $(shell command -v uv),$(OWN_UV))
 NEEDS_UV := $(filter $(OWN_UV),$(UV))
 COMPILE ?= --compile-bytecode
 INSTALL = $(UV) pip install --quiet $(COMPILE) --python $(@D)
+# Each of the two workers has one core.
+PYTEST = OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install test lint demo demo-breast density-starter gpu-check image-packages release test-release label-server test-label bench results
+.PHONY: install test test-slow lint demo demo-breast density-starter gpu-check image-packages release test-release label-server test-label bench results
 .SECONDARY:
 
 install: .venv/.installed
@@ -35,9 +37,11 @@ $(OWN_UV):
 	@if nvidia-smi --list-gpus >/dev/null 2>&1; then $(BIN)/python -m scripts.require_gpu; fi
 	touch $@
 
-# Each of the two workers has one core.
 test: install
-	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST)
+
+test-slow: install $(LABEL)/.installed
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -84,7 +88,7 @@ label-server: $(LABEL)/.installed
 		$(if $(ANATOMY_MODEL),--anatomy_model "$(ANATOMY_MODEL)")
 
 test-label: install $(LABEL)/.installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m label_server
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'label_server and not slow'
 
 $(PEERS)/.installed: $(PEERS)/.created benchmarks/peers/requirements.txt | $(NEEDS_UV)
 	$(INSTALL) --requirement benchmarks/peers/requirements.txt

@@ -9,6 +9,7 @@ from common.tasks.breast.phantom import write_breast_sites
 from common.tasks.cardiac.phantom import write_cardiac_sites
 
 from .helpers import ANATOMY, BREAST, CARDIAC, train
+from .repeats import without_repeats  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

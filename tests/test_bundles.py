@@ -148,6 +148,7 @@ def test_the_gpu_check_fails_without_a_gpu():
         gpu_check.main([])
 
 
+@pytest.mark.slow
 def test_the_gpu_check_covers_every_method_and_agrees_with_itself_on_the_cpu(small_breast_sites, tmp_path, monkeypatch):
     monkeypatch.setitem(gpu_check.WRITE_SITES, BREAST, lambda folder: small_breast_sites)
     assert {"default", "paper", "finetune", "ewc", "si", "dropout"} <= set(gpu_check.every_method(CARDIAC))

@@ -154,6 +154,7 @@ def test_the_model_cards(follow, bundle, result):
     assert Path("runs", result).is_file()
 
 
+@pytest.mark.slow
 def test_a_method_from_a_file_outside_the_project(follow, monkeypatch):
     page = ROOT / "docs/new-method.md"
     Path("pull_back.py").write_text(*blocks(page, "python"))

@@ -48,7 +48,15 @@ class Stepped(BaseException):
 @pytest.mark.filterwarnings("ignore:for .* copying from a non-meta")
 @pytest.mark.parametrize(
     ("bundle", "method"),
-    [*((b, m) for b in (CARDIAC, BREAST) for m in every_method(b)), (GENERATOR, None), (ANATOMY, "paper+default")],
+    [
+        *(
+            pytest.param(bundle, method, marks=() if method in ("default", "paper") else pytest.mark.slow)
+            for bundle in (CARDIAC, BREAST)
+            for method in every_method(bundle)
+        ),
+        (GENERATOR, None),
+        (ANATOMY, "paper+default"),
+    ],
 )
 def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, monkeypatch, tmp_path, bundle, method):
     """The meta device holds no values, so reading one raises. What is read once, before training, is stood in for."""
@@ -72,6 +80,7 @@ def test_a_step_has_no_stray_cpu_tensor_and_never_waits_for_the_host(request, mo
         train(bundle, sites[1], tmp_path, parent, device="meta", **keys)
 
 
+@pytest.mark.slow
 def test_a_compiled_network_learns_the_same_with_the_methods_hooks(heart_sites, segmenter, tmp_path):
     keys = {"method": "paper+frozen_statistics", "precision": "fp32"}
     eager = train(CARDIAC, heart_sites[1], tmp_path / "a", segmenter, **keys)

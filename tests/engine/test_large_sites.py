@@ -61,6 +61,7 @@ def test_reading_runs_ahead_in_order_but_only_so_far():
     assert list(stream) == list(range(1, 100))
 
 
+@pytest.mark.slow
 def test_processes_read_what_threads_read_and_report_the_same_errors(breast_sites, tmp_path, monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
     site = copy_site(breast_sites[0], tmp_path)

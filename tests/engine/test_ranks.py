@@ -56,7 +56,7 @@ def torchrun(*arguments):
 
 
 @pytest.fixture(scope="module")
-def trained(heart_sites, breast_sites, small_heart_sites, small_breast_sites, segmenter, classifier, tmp_path_factory):
+def trained(heart_sites, breast_sites, segmenter, classifier, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     table = [{**row, "split": row["split"].replace("test", "val")} for row in rows(heart_sites[1] / "cases.csv")]
     write_rows(folder / "more-val.csv", table)
@@ -68,9 +68,6 @@ def trained(heart_sites, breast_sites, small_heart_sites, small_breast_sites, se
             "guarded_distillation+weight_averaging+frozen_statistics" if bundle == CARDIAC else "gentle"
         ) + "+ewc+si"
         jobs[bundle] = (bundle, site, folder / bundle, parent, {**PLAIN, **more})
-        small = (small_heart_sites if bundle == CARDIAC else small_breast_sites)[1]
-        for method in every_method(bundle):  # on a ResNet's folder, the breast default is gentle
-            jobs[bundle, method] = (bundle, small, folder / f"{bundle}-{method}", parent, {"method": method})
     jobs["sites"] = (
         CARDIAC,
         heart_sites[1],
@@ -79,7 +76,6 @@ def trained(heart_sites, breast_sites, small_heart_sites, small_breast_sites, se
         {**PLAIN, "method": "default+frozen_statistics"},
     )
     jobs["shares"] = (BREAST, breast_sites[0], folder / "shares", DENSITY_STARTER, {})
-    jobs[GENERATOR] = (GENERATOR, heart_sites[0], folder / GENERATOR, None, {})
     torchrun(__name__, json.dumps(list(jobs.values()), default=str))
     return jobs
 
@@ -108,8 +104,19 @@ def test_two_ranks_store_the_look_and_the_change_of_one_process(trained, tmp_pat
     torch.testing.assert_close(together, alone, atol=2e-5, rtol=0)
 
 
-def test_every_method_and_the_generator_leave_one_whole_folder(trained):
-    for _, _, output, parent, _ in trained.values():
+@pytest.mark.slow
+def test_every_method_and_the_generator_leave_one_whole_folder(
+    heart_sites, small_heart_sites, small_breast_sites, segmenter, classifier, tmp_path
+):
+    starts = {CARDIAC: (small_heart_sites[1], segmenter), BREAST: (small_breast_sites[1], classifier)}
+    jobs = [  # on a ResNet's folder, the breast default is gentle
+        (bundle, site, tmp_path / f"{bundle}-{method}", parent, {"method": method})
+        for bundle, (site, parent) in starts.items()
+        for method in every_method(bundle)
+    ]
+    jobs.append((GENERATOR, heart_sites[0], tmp_path / GENERATOR, None, {}))
+    torchrun(__name__, json.dumps(jobs, default=str))
+    for _, _, output, parent, _ in jobs:
         assert len(lineage(output / "models")["steps"]) == (len(lineage(parent)["steps"]) + 1 if parent else 1)
         assert {path.name for path in output.iterdir()} <= {
             ".lock",
@@ -128,6 +135,7 @@ def test_two_ranks_add_one_share_from_all_the_patients(trained):
     assert (tensors(model, step["share"])["patients"], step["membership"]["non_members"]) == (16, 4)
 
 
+@pytest.mark.slow
 def test_the_command_line_under_torchrun(breast_sites, tmp_path):
     configs = [config(BREAST, "train.json"), config(BREAST, RANKS)]
     keys = {**SMALL[BREAST], **SCHEDULES[BREAST], "dataset_dir": breast_sites[0], "output_dir": tmp_path}
@@ -150,6 +158,7 @@ time.sleep(3600)
 """
 
 
+@pytest.mark.slow
 def test_an_error_on_one_rank_ends_them_all(tmp_path, monkeypatch, capfd):
     (tmp_path / "failing_rank.py").write_text(FAILING_RANK)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

@@ -27,7 +27,7 @@ def train_and_signal(started, *arguments, **keys):
     train(*arguments, **keys)
 
 
-@pytest.mark.parametrize("method", ["default", "paper"])
+@pytest.mark.parametrize("method", ["default", pytest.param("paper", marks=pytest.mark.slow)])
 def test_a_run_killed_at_any_moment_resumes_to_the_same_bytes(heart_sites, segmenter, tmp_path, method):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__, "common.workflows.train"])
@@ -89,6 +89,7 @@ def interrupted(monkeypatch):
         (BREAST, 2, {"method": "gentle+si", "patience": 2}),
     ],
 )
+@pytest.mark.slow
 def test_every_methods_state_survives_an_interrupt(request, interrupted, tmp_path, capsys, bundle, saves, keys):
     names = ("heart_sites", "segmenter") if bundle == CARDIAC else ("breast_sites", "classifier")
     sites, parent = map(request.getfixturevalue, names)

@@ -59,6 +59,7 @@ def fits(monkeypatch):
     return counted
 
 
+@pytest.mark.slow
 def test_a_later_run_adds_methods_and_seeds_and_trains_nothing_twice(small_breast_sites, tmp_path, fits):
     sites = [small_breast_sites[0], small_breast_sites[1:]]
     first = experiment(BREAST, tmp_path, sites, methods=["finetune"])
@@ -92,6 +93,7 @@ class Shrink(Method):
 """
 
 
+@pytest.mark.slow
 def test_a_changed_method_of_ones_own_is_trained_again_and_nothing_else_is(
     small_breast_sites, tmp_path, fits, monkeypatch
 ):
@@ -122,6 +124,7 @@ def test_the_interval_over_seeds_is_students():
     assert over_seeds([1]).interval is over_seeds([1, None]).mean is None
 
 
+@pytest.mark.slow
 def test_the_references_and_the_reversed_order(small_breast_sites, tmp_path):
     methods = ["joint", "first_site_only", {"method": "finetune", "reverse": True}, "joint_once"]
     joint, frozen, backwards, once = experiment(BREAST, tmp_path, small_breast_sites[:2], methods=methods)["runs"]
@@ -160,6 +163,7 @@ def test_cross_validation_scores_each_patient_once_and_on_val_opens_no_test_row(
         assert trained_on == set.union(*scored) - held_out
 
 
+@pytest.mark.slow
 def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(small_breast_sites, tmp_path):
     keys = {"methods": ["finetune"], "patience": 1, "max_epochs": 3}
     plain, watched = (
@@ -172,6 +176,7 @@ def test_watching_the_first_site_draws_its_curve_and_changes_no_weight(small_bre
     assert same_tensors(tensors(tmp_path / "False" / plain["model"]), tensors(tmp_path / "True" / watched["model"]))
 
 
+@pytest.mark.slow
 def test_two_devices_share_the_first_step_and_find_what_one_finds(small_breast_sites, tmp_path):
     keys = {"methods": ["finetune", "gentle"], "precision": "fp32"}
     one, two = (

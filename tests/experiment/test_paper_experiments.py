@@ -34,6 +34,7 @@ def test_each_preset_names_only_real_methods_keys_and_arms(preset, tmp_path):
     assert set(named) <= {variant.family for variant in variants}
 
 
+@pytest.mark.slow
 def test_the_figures_of_li_et_al(small_heart_sites, tmp_path):
     experiment(
         CARDIAC, tmp_path, small_heart_sites[:2], preset="experiments/methods.yaml", methods=["paper"], mirrors=1
@@ -46,6 +47,7 @@ def test_the_figures_of_li_et_al(small_heart_sites, tmp_path):
     assert "suppressed" in (tmp_path / "tables/findings.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_figures_of_gupta_et_al(breast_sites, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling UMAP takes a minute, and 16 points do not need it
     names = ["finetune", "frozen_statistics"]
@@ -70,6 +72,7 @@ def test_a_task_shuffles_every_digits_pixels_in_one_way_of_its_own():
     assert sorted(first.T.tolist()) == sorted(second.T.tolist())
 
 
+@pytest.mark.slow
 def test_permuted_digits_are_learnt_one_task_at_a_time(tmp_path):
     variant = ConfigParser.load_config_file(config(BREAST, "experiments/digits.yaml"))["methods"][0]
     results = run(BREAST, "experiment", "experiments/digits.yaml", methods=[variant], max_epochs=4, output_dir=tmp_path)

@@ -101,6 +101,7 @@ def test_a_generator_that_copies_stays_on_site_and_the_segmenter_still_leaves(fe
     assert "stays on site" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_generator_bundle_hands_over_a_copier_only_when_told_to(few_slices, tmp_path):
     with pytest.raises(InputError, match=r"copies its training slices.*allow_copying"):
         train(GENERATOR, few_slices, tmp_path, **overfitted("network_def"))

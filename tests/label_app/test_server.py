@@ -23,7 +23,7 @@ from common.shipped import BUNDLES, CARDIAC, STARTER
 
 from ..helpers import FORMAT_1, contents, lineage, rows, run, voxels
 
-pytestmark = pytest.mark.label_server
+pytestmark = [pytest.mark.label_server, pytest.mark.xdist_group("label_server")]
 
 HEART, DENSITY = "cardiac-segmentation", "breast-density"
 
@@ -225,6 +225,7 @@ def test_a_label_that_is_submitted_again_keeps_the_earlier_one(server):
     assert np.array_equal(voxels(server.studies / "labels/replaced-1/phantom01_ED.nii.gz"), truth.dataobj)
 
 
+@pytest.mark.slow
 def test_a_model_of_any_anatomy_is_served_alone_and_updated(picture_sites, disc_segmenter, tmp_path):
     with serving(tmp_path, picture_sites[1], ANATOMY_MODEL=disc_segmenter) as server:
         models = server.ask("GET", "/info/").json()["models"]

@@ -55,6 +55,7 @@ def test_batch_norm_only_moves_nothing_else(update):
     assert changed(before, after) == {name for name in before if name.startswith(tuple(layers))}
 
 
+@pytest.mark.slow
 def test_a_strong_penalty_holds_the_weights_near_the_parents(update):
     keys = {"steps_per_epoch": 12, "ewc_lambda": 1e6, "si_strength": 1e6}
     free, *held = (distance(*update(method, **keys)) for method in ("finetune", "ewc", "si"))

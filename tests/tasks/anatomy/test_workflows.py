@@ -190,6 +190,7 @@ def test_the_other_methods_serve_a_3d_plan(ball_segmenter, tmp_path):
     assert (AnatomySegmenter(model).segment(VOLUME, affine=np.eye(4)).labels == LABEL).mean() > 0.97
 
 
+@pytest.mark.slow
 def test_an_experiment_on_pictures(picture_sites, tmp_path):
     keys = {"methods": ["default", "joint_once"], "train_overrides": SMALL[ANATOMY], "mirrors": 1, **SCHEDULES[ANATOMY]}
     results = run(ANATOMY, "experiment", sites=list(map(str, picture_sites[:2])), output_dir=tmp_path, **keys)

@@ -203,6 +203,7 @@ def test_the_starter_is_the_same_by_command_api_zip_and_onnx(breast_sites, tmp_p
     np.testing.assert_allclose(network(views).exp().mean(0), expected, atol=0.05)
 
 
+@pytest.mark.slow
 def test_an_experiment_shares_its_keys_and_can_pool_with_the_default(breast_sites, tmp_path):
     keys = {"methods": ["joint_once+default"], "max_epochs": 1, "split": "val"}
     results = run(BREAST, "experiment", "quick.yaml", sites=[[str(breast_sites[0])]], output_dir=tmp_path, **keys)
