@@ -45,13 +45,14 @@ def membership_scores(suspects: Tensor, look: SiteLook) -> dict[str, Tensor]:
 def audited_look(train: Tensor, val: Tensor, random: torch.Generator) -> tuple[SiteLook, MembershipAudit | None]:
     """The train patients' look, with more noise if an attack finds them. One patient alone cannot be attacked."""
     suspects, reference, order = torch.cat([train, val]), "val patients", torch.arange(len(train) + len(val))
-    if (trial := trial_members(order, is_member := order < len(train))) is not None:
+    is_member = order < len(train)
+    if (trial := trial_members(order, is_member)) is not None:
         is_member, reference = trial, "a third of the training patients, left out of a trial look"
     for loudness in (1, 2, 4):
         look = SiteLook.of(train, random, loudness)
         if not is_member.any():
             return look, None
-        attacked = look if trial is None else SiteLook.of(suspects[trial], random, loudness)
+        attacked = look if trial is None else SiteLook.of(suspects[is_member], random, loudness)
         audit = membership_audit(membership_scores(suspects, attacked), order, is_member, reference)
         if not audit.leaks:
             break
