@@ -16,5 +16,5 @@ class Doubt(FlagTable):
 
     NO_STRUCTURE = "no {} found, though nearly every training image had it"
     AT_EDGE = "the {} reaches the image's edge, so some of it may lie outside"
-    PIECES_REMOVED = "{:.0%} of what the network found lay apart from the largest piece, and was removed"
+    PIECES_REMOVED = "{:.0%} of what the network found lay apart from the main piece, and was removed"
     UNCERTAIN = "uncertain {} (confidence {:.2f})"

@@ -13,14 +13,16 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...networks.site_blend import for_study
-from ..segmentation.masks import expected_dice, largest_piece, structures_in
-from ..segmentation.resampling import likeliest
+from ..segmentation.masks import expected_dice, structures_in
+from ..segmentation.resampling import likeliest, resized
 from .plan import TOGETHER, Plan
 from .reading.labelled import Scan
 
 type Network = Callable[[Tensor], Tensor]
 
 _PIXELS_AT_ONCE = {"cpu": 80_000, "cuda": 2_000_000}
+_SURENESS_POWER = 8
+"""A piece with a mean probability of 0.87 then counts half as much as one of its size with 0.95."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,27 @@ class Segmented:
 
 
 @dataclass(frozen=True)
-class LargestPieces:
-    """Keeps only the largest connected piece of each of `classes`, which are as in `Plan.one_piece`."""
+class MainPieces:
+    """Keeps one connected piece of each of `classes`, which are as in `Plan.one_piece`: the largest and surest.
+
+    On a strange scanner, a network may find an organ and a larger look-alike of which it is less sure.
+    """
 
     classes: Sequence[int]
 
-    def __call__(self, mask: np.ndarray) -> np.ndarray:
+    def __call__(self, mask: np.ndarray, probabilities: Tensor) -> np.ndarray:
+        """`probabilities` are (classes, slices, rows, columns), on any grid."""
         mask = mask.copy()
         for value in self.classes:
             chosen = mask > 0 if value == TOGETHER else mask == value
             for box in ndimage.find_objects(chosen.view(np.uint8)):
-                mask[box][chosen[box] & ~largest_piece(chosen[box])] = 0
+                pieces, count = ndimage.label(chosen[box], structure=np.ones((3, 3, 3)))
+                if count > 1:
+                    own = 1 - probabilities[0] if value == TOGETHER else probabilities[value]
+                    sureness = resized(own[None], mask.shape)[0][box].cpu().numpy()
+                    sizes, sums = (np.bincount(pieces.ravel(), weights)[1:] for weights in (None, sureness.ravel()))
+                    main = 1 + (sizes * (sums / sizes) ** _SURENESS_POWER).argmax()
+                    mask[box][chosen[box] & (pieces != main)] = 0
         return mask
 
 
@@ -54,13 +66,13 @@ class WindowInferer:
     Args:
         mirrors: how many views to average at most, among the mirror images that the plan finds safe.
         overlap: of neighbouring windows, as a share of their side.
-        postprocessing: changes the mask. By default it is the plan's.
+        postprocessing: changes the mask, given the probabilities too. By default it is the plan's.
     """
 
     preprocessing: Plan
     mirrors: int = 4
     overlap: float = 0.5
-    postprocessing: Callable[[np.ndarray], np.ndarray] | None = None
+    postprocessing: Callable[[np.ndarray, Tensor], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         if self.mirrors not in range(1, 9):
@@ -71,7 +83,7 @@ class WindowInferer:
     def __call__(self, scan: Scan, network: Network) -> Segmented:
         shares = self._probabilities(scan.image, network)
         found = likeliest(shares, scan.source.shape).cpu().numpy()
-        mask = (self.postprocessing or LargestPieces(self.preprocessing.one_piece))(found)
+        mask = (self.postprocessing or MainPieces(self.preprocessing.one_piece))(found, shares)
         expected = expected_dice(shares.transpose(0, 1), shares.max(0).indices).tolist()
         confidence = {n: expected[n - 1] for n in structures_in(mask)}
         count = np.count_nonzero(found)

@@ -47,7 +47,7 @@ class Plan:
         degrees: the largest turn in training.
         shift: the largest offset of a patch in training, as a share of its side.
         thin: some structure is only a pixel or two wide.
-        one_piece: the classes of which only the largest piece is kept; 0 stands for all the structures together.
+        one_piece: the classes of which only the main piece is kept; 0 stands for all the structures together.
         always: the classes that nearly every image has.
         inside: the classes that nearly never reach the image's edge.
     """

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from common.api import AnatomySegmenter, InputError
+from common.tasks.anatomy.inferer import MainPieces
 from common.tasks.anatomy.phantom import write_site
 from common.tasks.anatomy.plan import Plan
 from common.tasks.anatomy.tiles import tiles
@@ -45,6 +46,14 @@ def test_lines_of_one_pixel_in_pictures_of_any_size(learnt, tmp_path):
     other = write_site(tmp_path / "other", partial(kinds.vessels, shape=(70, 500)), (0, 0, 1))
     assert scores["dice"] > 0.9 and learnt.scored(other, model)["dice"] > 0.9
     assert np.unique(AnatomySegmenter(model).segment(other / "phantom00.png").labels).tolist() == [0, 255]
+
+
+@pytest.mark.parametrize(("small", "sureness", "kept"), [(6, 0.85, 0), (6, 0.95, 1), (1, 0.85, 1)])
+def test_a_surer_piece_of_a_like_size_is_kept_before_the_largest(small, sureness, kept):
+    found = torch.zeros(1, 4, 16)
+    found[..., :small], found[..., 8:] = 0.97, sureness
+    mask = MainPieces([0])((found > 0.5).byte().numpy(), torch.stack([1 - found, found]))
+    assert mask[0, 0, [0, 8]].tolist() == [1 - kept, kept]
 
 
 def test_many_pieces_are_all_kept(learnt):

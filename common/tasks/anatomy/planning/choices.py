@@ -103,7 +103,7 @@ class Planner:
         single = [n for n in single if self._kept(2 * self.pixel_size, [n]) >= _SOLID_DICE]
         single = [TOGETHER] if TOGETHER in single else single
         if single:
-            reason = f"Only the largest piece is kept of {self._listed(single)}, as the label maps have one."
+            reason = f"Only the main piece is kept of {self._listed(single)}, as the label maps have one."
         else:
             reason = "Every piece of a mask is kept, since the structures are scattered, thin or not always there."
         self.choices.make(reason, one_piece=single)
