@@ -6,6 +6,8 @@ from common.errors import InputError, NotAccepted
 
 from ..helpers import BREAST, CARDIAC, copy_site, rows, run, train, write_rows
 
+pytestmark = pytest.mark.xdist_group("acceptance")
+
 
 @pytest.fixture(scope="module")
 def home(heart_sites, tmp_path_factory):

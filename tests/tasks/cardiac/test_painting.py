@@ -7,6 +7,8 @@ from common.errors import InputError
 
 from ...helpers import CARDIAC, GENERATOR, contents, lineage, run, same_tensors, tensors, train, voxels
 
+pytestmark = pytest.mark.xdist_group("painting")
+
 
 @pytest.fixture(scope="module")
 def folders(heart_sites, tmp_path_factory):
