@@ -7,7 +7,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from .look import look_of, look_size
 
@@ -21,6 +20,8 @@ _BLENDED = 4
 _SHARPNESS = 4.0
 _BREADTH = 0.7
 """How far a wide spread counts against a site. At 0, a varied or tiny site would draw the others' studies."""
+_TRUSTED_PATIENTS = 16
+"""Smaller sites have noisy looks and brittle weights, so a study that looks like them is shared more evenly."""
 _FIRST_MODEL = math.log(20) / 2 - _SHARPNESS * math.log(4)
 """It claims every study as a site of 20 patients at a distance of 4 would. A site's own studies lie at about 1."""
 
@@ -50,7 +51,9 @@ class Sites(nn.Module):
         distances = ((look - self.centres) / self.spreads).square().mean(1) + 1e-6
         claims = self.patients.log() / 2 - _SHARPNESS * (distances.log() + _BREADTH * self.spreads.log().mean(1))
         claims, rows = claims.topk(min(_BLENDED, len(self.centres)))
-        return functional.pad(claims, (0, 1), value=_FIRST_MODEL).softmax(0)[:-1], rows
+        together = (claims.logsumexp(0) - _FIRST_MODEL).sigmoid()
+        trust = ((claims.softmax(0) * self.patients[rows]).sum() / _TRUSTED_PATIENTS).clamp(0.5, 1)
+        return together * (trust * claims).softmax(0), rows
 
     def applied(self, weights: Weights, shares: Tensor, rows: Tensor) -> Weights:
         """`weights` with those shares of these rows' changes."""

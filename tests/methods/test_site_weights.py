@@ -76,6 +76,15 @@ def test_shares_fall_with_a_power_of_the_distance_and_a_strange_scanner_gets_the
     assert torch.div(*sites.shares(torch.tensor(1.5))[0]) == pytest.approx(2)
 
 
+def test_small_sites_share_a_study_more_evenly_and_take_no_more_from_a_large_one():
+    sites = sites_of(blended(ResidualUNet([4, 8], 3), studies())[0])
+    sites.centres.copy_(torch.tensor([[3.0], [0.0]]))
+    sites.patients.fill_(8)
+    assert torch.div(*sites.shares(torch.tensor(1.0))[0]) == pytest.approx(4**2, rel=1e-4)
+    sites.patients[1] = 32
+    assert torch.div(*sites.shares(torch.tensor(1.0))[0]) == pytest.approx(2 * 4**4, rel=1e-4)
+
+
 def test_a_site_of_one_patient_draws_no_other_sites_studies():
     random = torch.Generator().manual_seed(0)
     looks = torch.randn(60, 14, generator=random)
