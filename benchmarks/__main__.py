@@ -19,6 +19,7 @@ from . import (
     clinical,
     density,
     forgetting,
+    generator,
     gpu,
     interfaces,
     papers,
@@ -46,7 +47,7 @@ SPEED = [
 ACCURACY = [
     sequences.starter,
     sequences.density_starter,
-    sequences.generator,
+    generator.generator,
     density.density,
     stored_state.stored_state,
     sequences.breast,

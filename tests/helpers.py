@@ -44,6 +44,7 @@ SMALL = {
         **_GENERATOR,
         "network_def#widths": [8, 16, 32],
         "generator_def#widths": [4, 8, 8],
+        "generator_def#sketch_widths": [4, 4],
         "noise_generator_def#widths": [8, 8, 4],
     },
     CARDIAC: {
@@ -51,9 +52,10 @@ SMALL = {
         **_GENERATOR,
         "network_def#widths": [8, 16, 32],
         "generator_def#widths": [4, 8, 8],
+        "generator_def#sketch_widths": [4, 4],
         "noise_generator_def#widths": [8, 8, 4],
     },
-    GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8]},
+    GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8], "network_def#sketch_widths": [4, 4]},
     BREAST: {
         "preprocessing#size": 48,
         "network_def#depth": 10,
