@@ -19,7 +19,6 @@ from . import (
     clinical,
     density,
     forgetting,
-    generator,
     gpu,
     interfaces,
     papers,
@@ -47,7 +46,7 @@ SPEED = [
 ACCURACY = [
     sequences.starter,
     sequences.density_starter,
-    generator.generator,
+    sequences.generator,
     density.density,
     stored_state.stored_state,
     sequences.breast,

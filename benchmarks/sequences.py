@@ -1,8 +1,9 @@
 """The standard sequences of sites, on their test patients."""
 
+import json
 from typing import Any
 
-from common.shipped import BREAST, CARDIAC
+from common.shipped import BREAST, CARDIAC, GENERATOR
 from scripts.phantoms import run_bundle
 
 from .experiments import RECIPES, STANDARD, brief, sharing_steps, standard_sites
@@ -63,3 +64,20 @@ def final_cardiac_model(bench: Bench, method: str, step: int = -1) -> Any:
     runs = _experiment(bench, CARDIAC, methods=[method])["runs"]
     run = next(run for run in runs if (run["method"], run["seed"]) == (method, 0))
     return bench.work / CARDIAC / run["training"][step]["model"]
+
+
+def generator(bench: Bench) -> dict[str, Any]:
+    """The styles that `paper` stored, each against its own site's test patients."""
+    model = final_cardiac_model(bench, "paper")
+    lineage, figures = json.loads((model / "lineage.json").read_bytes()), {}
+    for site, step in zip(STANDARD[CARDIAC][0], lineage["steps"], strict=True):
+        keys: dict[str, Any] = {"dataset_dir": bench.data / site, "model_dir": model, "styles": step["site"]}
+        scores = run_bundle(GENERATOR, "evaluate", output_dir=bench.work / "styles" / site, **keys)
+        size = (model / (lineage["styles"][step["site"]] or "generator.pt")).stat().st_size / 1e6
+        figures[site] = {
+            "megabytes": size,
+            "real": scores["real"],
+            "painted": scores["styles"][step["site"]],
+            "audit": step["audit"],
+        }
+    return {"styles": figures}

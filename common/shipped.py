@@ -9,5 +9,4 @@ CARDIAC, GENERATOR = "cardiac-segmentation-incremental", "style-replay-generator
 BREAST, ANATOMY = "breast-density-domain-expansion", "segmentation-incremental"
 NAMES = CARDIAC, GENERATOR, BREAST, ANATOMY
 STARTER = BUNDLES / CARDIAC / "models"
-STARTER_GENERATOR = BUNDLES / GENERATOR / "models"
 DENSITY_STARTER = BUNDLES / BREAST / "models"

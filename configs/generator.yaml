@@ -5,7 +5,6 @@ generator_steps_per_epoch: 40
 generator_l1_weight: 20
 generator_guided_share: 0.5
 allow_copying: false
-sketch_optimizer: {_target_: torch.optim.Adam, _mode_: callable, lr: 0.002, fused: true}
 generator_trainer: &trainer
   _target_: common.tasks.segmentation.replay.generator_trainer.GeneratorTrainer
   hardware: "@hardware"
@@ -23,7 +22,6 @@ generator_trainer: &trainer
   generator: "@generator_def"
   discriminator: "@discriminator_def"
   optimizer: "@generator_optimizer"
-  sketch_optimizer: "@sketch_optimizer"
   adversarial_loss: "@adversarial_loss"
   l1_weight: "@generator_l1_weight"
   guided_share: "@generator_guided_share"

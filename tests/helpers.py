@@ -44,7 +44,6 @@ SMALL = {
         **_GENERATOR,
         "network_def#widths": [8, 16, 32],
         "generator_def#widths": [4, 8, 8],
-        "generator_def#sketch_widths": [4, 4],
         "noise_generator_def#widths": [8, 8, 4],
     },
     CARDIAC: {
@@ -52,10 +51,9 @@ SMALL = {
         **_GENERATOR,
         "network_def#widths": [8, 16, 32],
         "generator_def#widths": [4, 8, 8],
-        "generator_def#sketch_widths": [4, 4],
         "noise_generator_def#widths": [8, 8, 4],
     },
-    GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8], "network_def#sketch_widths": [4, 4]},
+    GENERATOR: {**_PREPROCESSING, **_GENERATOR, "network_def#widths": [4, 8, 8]},
     BREAST: {
         "preprocessing#size": 48,
         "network_def#depth": 10,

@@ -3,12 +3,6 @@ preprocessing:
   _target_: common.tasks.cardiac.preprocessing.CardiacPreprocessing
   spacing_mm: 2.4
   size: 64
-generator_def:
-  _target_: common.networks.pix2pix.Pix2PixGenerator
-  widths: [32, 64, 96, 96, 96]
-  noise_scales: [6, 16]
-  smooth: true
-discriminator_def: {_target_: common.networks.pix2pix.ConditionalDiscriminator, width: 24, layers: 3}
 first_epochs: 40
 update_epochs: 8
 noise_generator_epochs: 24

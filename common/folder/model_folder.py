@@ -81,7 +81,7 @@ class FolderBuilder:
     """The next model folder. It starts with all that its parent holds, so that no site's state is lost."""
 
     def __init__(self, model: str, classes: Sequence[str], components: Components, parent: ModelFolder | None) -> None:
-        self.parent, self.configured = parent, components
+        self.parent, self._configured = parent, components
         self.lineage = deepcopy(parent.lineage) if parent else Lineage(model=model, components={}, styles={}, steps=[])
         self.lineage.classes = list(classes)
         self._new_files: dict[str, bytes] = {}
@@ -89,7 +89,7 @@ class FolderBuilder:
         self.describe("preprocessing")
 
     def describe(self, role: str, **changed: JsonValue) -> None:
-        self.lineage.components[role] = described = deepcopy(self.configured[role])
+        self.lineage.components[role] = described = deepcopy(self._configured[role])
         described.arguments.update(changed)
 
     def drop(self, name: str) -> None:

@@ -33,8 +33,6 @@ class Step:
     """Figures about the step, for the report, by a short code."""
     remarks: dict[str, object] = field(default_factory=dict)
     """Entries for the step in the lineage. They leave the site."""
-    same_as: ModelFolder | None = None
-    """A folder that was trained on this first site already. What it holds need not be learnt again."""
 
     @property
     def parent(self) -> ModelFolder | None:

@@ -71,8 +71,7 @@ class NetworkLearner(Learner):
             self.validator.run()
             step.record_scores(self.validator.recorder, "before")
         elif self.same_as:
-            step.same_as = ModelFolder(self.same_as)
-            self._take_over(step, step.same_as)
+            self._take_over(step, ModelFolder(self.same_as))
         elif self.first_weights:
             self.first_weights(network)
         blended = settle(network)

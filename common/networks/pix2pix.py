@@ -35,7 +35,6 @@ class Pix2PixGenerator(nn.Module):
         normalise: use instance normalisation. A shallow generator trains as well without, and faster.
         smooth: upsample by interpolation. pix2pix's transposed convolutions leave a chessboard pattern unless
             they train for long, and by it a segmenter tells replayed images from real ones.
-        further_inputs: channels that the caller adds to `condition`.
     """
 
     def __init__(
@@ -46,11 +45,10 @@ class Pix2PixGenerator(nn.Module):
         normalise: bool = False,
         smooth: bool = False,
         channels: int = 1,
-        further_inputs: int = 0,
     ) -> None:
         super().__init__()
         self.classes, self.noise_scales = classes, tuple(noise_scales)
-        inputs = classes + further_inputs + (1 + len(noise_scales) if noise_scales else 0)
+        inputs = classes + (1 + len(noise_scales) if noise_scales else 0)
         innermost = len(widths) - 1
         self.down = nn.ModuleList(
             _stage(nn.Conv2d(fine, coarse, 4, 2, 1), coarse, normalise and 0 < depth < innermost)

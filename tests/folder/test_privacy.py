@@ -83,12 +83,13 @@ OVERFIT = {
     "geometry": {"_target_": "common.engine.augmentation.RandomGeometry", "size": 48},
     "generator_steps_per_epoch": 400,
     "generator_batch_size": 2,
+    "generator_guided_share": 1,
     "generator_optimizer#lr": 0.002,
 }
 
 
 def overfitted(key):
-    return {**OVERFIT, f"{key}#widths": [16, 32, 32], f"{key}#sketch_widths": [16, 32, 32], "generator_l1_weight": 100}
+    return {**OVERFIT, f"{key}#widths": [16, 32, 32, 32], f"{key}#noise_scales": [], "generator_l1_weight": 100}
 
 
 def test_a_generator_that_copies_stays_on_site_and_the_segmenter_still_leaves(few_slices, tmp_path):

@@ -5,23 +5,13 @@ from torch import nn
 
 from common.networks.modulation import modulated, style_of, styled
 from common.networks.pix2pix import Pix2PixGenerator
-from common.networks.sketching import SketchingGenerator
 
 
-@pytest.mark.parametrize(
-    ("kind", "options"),
-    [
-        (SketchingGenerator, {"sketch_widths": [4, 4], "grain": 4}),
-        (Pix2PixGenerator, {"smooth": True, "noise_scales": [4]}),
-        (Pix2PixGenerator, {"normalise": True}),
-    ],
-)
-def test_a_new_style_is_exactly_the_base(kind, options):
-    base, label, pictures = kind(4, [4, 8, 8], **options), torch.randint(4, (2, 1, 32, 32)), []
-    for generator in (base, modulated(base)):
-        torch.manual_seed(0)
-        pictures.append(generator(generator.condition(label)))
-    assert torch.equal(*pictures)
+@pytest.mark.parametrize("options", [{"smooth": True, "noise_scales": [4]}, {"normalise": True}])
+def test_a_new_style_is_exactly_the_base(options):
+    base = Pix2PixGenerator(4, [4, 8, 8], **options)
+    condition = base.condition(torch.randint(4, (2, 1, 32, 32)))
+    assert torch.equal(modulated(base)(condition), base(condition))
     assert not list(base.buffers())
 
 

@@ -24,13 +24,14 @@ import monai.bundle
 import common
 
 hearts, mammogram = sys.argv[1:]
-for name in ("cardiac-segmentation-incremental", "style-replay-generator", "north-density"):
+for name in ("cardiac-segmentation-incremental", "north-density"):
     loaded = monai.bundle.load(name, bundle_dir="bundles", device="cpu").state_dict()
     stored = torch.load(f"bundles/{name}/models/model.pt")
     assert loaded.keys() == stored.keys() and all(torch.equal(loaded[key], stored[key]) for key in stored), name
 inputs = {"cardiac-segmentation-incremental": hearts, "north-density": mammogram}
 for name, site in {**inputs, "style-replay-generator": hearts.replace(".nii", "_gt.nii")}.items():
-    monai.bundle.run(config_file=f"bundles/{name}/configs/inference.json", dataset_dir=site, output_dir=name)
+    model = {"model_dir": "styles"} if name.startswith("style") else {}
+    monai.bundle.run(config_file=f"bundles/{name}/configs/inference.json", dataset_dir=site, output_dir=name, **model)
 monai.bundle.run(config_file="bundles/north-density/configs/pack.json", bundle_version="2.0.0", output_dir="again")
 assert common.OURS is False and not [name for name in sys.modules if name.startswith("common.")]
 """
@@ -49,11 +50,12 @@ def test_the_zips_work_side_by_side(zips, heart_sites, breast_sites, tmp_path):
             path.name.partition("_v")[0], url=path.as_uri(), bundle_dir=tmp_path / "bundles", progress=False
         )
     (tmp_path / "common.py").write_text("OURS = False")
+    (tmp_path / "styles").symlink_to(FORMAT_1 / "cardiac")
     inputs = heart_sites[0] / "phantom00_ED.nii.gz", breast_sites[0] / rows(breast_sites[0] / "cases.csv")[0]["image"]
     subprocess.run([sys.executable, "-c", _USE, *inputs], cwd=tmp_path, check=True)
     assert rows(tmp_path / CARDIAC / "measurements.csv")[0]["model"] == lineage(STARTER)["hash"]
     assert rows(tmp_path / "north-density/predictions.csv")[0]["model"] == lineage(FORMAT_1 / "breast")["hash"]
-    assert [path.name for path in (tmp_path / GENERATOR).glob("*.nii.gz")] == ["phantom00_ED_gt_acdc.nii.gz"]
+    assert len(list((tmp_path / GENERATOR).glob("*.nii.gz"))) == 2
     with ZipFile(tmp_path / "again/north-density_v2.0.0.zip") as again:
         config = again.read("north-density/configs/train.json").decode()
         assert "north-density/north_density_v2_0_0/errors.py" in again.namelist()
@@ -76,7 +78,7 @@ def test_a_zip_has_the_zoos_layout_and_a_checksum(zips):
             (top,) = {name.partition("/")[0] for name in archive.namelist()}
             files = {name.removeprefix(f"{top}/"): archive.read(name) for name in archive.namelist()}
         assert {"LICENSE", "configs/metadata.json", "configs/inference.json", "docs/README.md"} <= files.keys()
-        assert ("models/model.pt" in files) == (top != ANATOMY)
+        assert ("models/model.pt" in files) == (top not in (GENERATOR, ANATOMY))
         assert not any(b"common" in content for name, content in files.items() if name.endswith((".json", ".yaml")))
         assert not any(str(BUNDLES.parent).encode() in content for content in files.values())
         assert b"](../" not in files["docs/README.md"]

@@ -18,10 +18,11 @@ update_learning_rate: 0.0003
 generator_batch_size: 16
 generator_steps_per_epoch: 250
 generator_def:
-  _target_: common.networks.sketching.SketchingGenerator
-  widths: [64, 128, 256, 256]
-  sketch_widths: [64, 96, 128, 128]
-  grain: 4
+  _target_: common.networks.pix2pix.Pix2PixGenerator
+  widths: [64, 128, 256, 256, 256]
+  noise_scales: [8, 20]
+  smooth: true
+  normalise: false
 discriminator_def:
   _target_: common.networks.pix2pix.ConditionalDiscriminator
   width: 64

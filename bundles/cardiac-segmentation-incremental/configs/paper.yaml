@@ -61,5 +61,6 @@ generator_optimizer:
 adversarial_loss:
   _target_: torch.nn.BCEWithLogitsLoss
 generator_l1_weight: 100
+generator_guided_share: 1.0
 generator_batch_size: 4
 generator_steps_per_epoch: null

@@ -11,7 +11,6 @@ from ...folder.model_folder import ModelFolder
 from ...networks.noise_generator import NoiseGenerator
 from ...networks.pix2pix import ConditionalDiscriminator, Pix2PixGenerator
 from ...networks.residual_unet import ResidualUNet
-from ...networks.sketching import SketchingGenerator
 from ...task import Task
 from .scorer import DICE, HD95
 
@@ -20,8 +19,7 @@ STRIDE = 32
 
 
 def segmentation_registry(*own: type) -> Registry:
-    networks = ResidualUNet, SketchingGenerator, Pix2PixGenerator, NoiseGenerator, ConditionalDiscriminator
-    count = "$len(@task.classes)"
+    networks, count = (ResidualUNet, Pix2PixGenerator, NoiseGenerator, ConditionalDiscriminator), "$len(@task.classes)"
     return Registry(*networks, *own, classes=count, out_channels=count)
 
 

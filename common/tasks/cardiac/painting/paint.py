@@ -19,7 +19,7 @@ from ....io.inputs import inputs_under
 from ....io.sites import ListedSite, Site
 from ....io.tables import listed
 from ....io.volumes import is_label_name, is_volume, stem, stem_path
-from ....networks.sketching import Generator
+from ....networks.pix2pix import Pix2PixGenerator
 from ...segmentation.replay.style_bank import load_styles
 from ..preprocessing import CardiacPreprocessing
 from ..reading.scans import LabelMaps
@@ -46,7 +46,7 @@ class Painter:
     hardware: Hardware
 
     @torch.no_grad()
-    def __call__(self, label: Tensor, spacing: tuple[float, float], generator: Generator) -> Tensor:
+    def __call__(self, label: Tensor, spacing: tuple[float, float], generator: Pix2PixGenerator) -> Tensor:
         """An image in 0 to 1 on the grid of `label` (frames, slices, rows, columns)."""
         slices = label.flatten(0, 1).unsqueeze(1).to(self.hardware.device)
         condition = generator.condition(self.preprocessing.resample_label(slices, spacing))
@@ -60,7 +60,7 @@ class StyleSource:
     """The styles of a model folder that a run asks for: all of them, or those of the named sites."""
 
     model_dir: str
-    generator: Generator
+    generator: Pix2PixGenerator
     styles: object
     painter: Painter
     seed: int

@@ -12,7 +12,7 @@ from ....engine.augmentation import RandomGeometry
 from ....folder.lineage import DiscriminatorTest, GeneratorAudit, Likeness
 from ....io.cache import LabelledCases
 from ....networks.label_maps import masked_mean, one_hot
-from ....networks.sketching import Generator
+from ....networks.pix2pix import Pix2PixGenerator
 
 _QUERIES, _CHUNK = 512, 64
 # Unrelated slices of one scanner stay below this even when too few are held out to show it.
@@ -52,7 +52,7 @@ class _Slices:
     def signatures(self, chosen: Tensor | slice = slice(None)) -> Tensor:
         return torch.cat([signatures(batch) for batch in self.chunks(chosen)])
 
-    def painted_signatures(self, generator: Generator) -> Tensor:
+    def painted_signatures(self, generator: Pix2PixGenerator) -> Tensor:
         labels = (batch.label for batch in self.chunks(self.queries))
         return torch.cat([signatures(Batch(generator(generator.condition(label)), label)) for label in labels])
 
@@ -69,7 +69,7 @@ def _figures(likeness: Tensor, threshold: float) -> Likeness:
 
 @torch.no_grad()
 def audit(
-    generator: Generator,
+    generator: Pix2PixGenerator,
     discriminator: nn.Module | None,
     training: LabelledCases,
     held_out: LabelledCases,

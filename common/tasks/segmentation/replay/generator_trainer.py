@@ -18,14 +18,11 @@ from ....io.cache import LabelledCases
 from ....methods.base import Step
 from ....methods.learner import Learner
 from ....networks.modulation import modulated, style_of
-from ....networks.noise_generator import NoiseGenerator
-from ....networks.sketching import SketchingGenerator
+from ....networks.pix2pix import Pix2PixGenerator
 from ....reports import figures
 from ....reports.page import Picture, Section
 from .audit import audit
-from .style_bank import DISCRIMINATOR, GENERATOR, store_base, store_style, take_base
-
-type MakeOptimizer = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+from .style_bank import DISCRIMINATOR, GENERATOR, store_base, store_style
 
 
 class GeneratorTrainer(SeededTrainer, Learner):
@@ -34,13 +31,12 @@ class GeneratorTrainer(SeededTrainer, Learner):
     Args:
         held_out: patients that it does not train on, for the audit.
         allow_copying: store the generator and the discriminator whatever the audit finds.
-        generator: one that paints label maps, or a `NoiseGenerator`, whose discriminator sees none either.
+        generator: a `Pix2PixGenerator`, or a `NoiseGenerator`, whose discriminator sees no label map either.
         optimizer: makes an optimiser from parameters. Which ones learn depends on the model folder.
-        sketch_optimizer: the same for a generator's sketcher, which has no adversary and can learn faster.
         adversarial_loss: compares patch logits with 1 for real and 0 for fake.
-        guided_share: for a `Pix2PixGenerator` with `noise_scales`, the share of each batch that is painted under its
-            real image's guidance and held to it by the L1 loss. The rest is painted from noise alone, as replay is,
-            and only its structures are held to the real image.
+        guided_share: share of each batch that is painted under its real image's guidance (see
+            `Pix2PixGenerator.condition`) and held to it by the L1 loss. The rest is painted from noise alone,
+            as replay is, and only its structures are held to the real image.
     """
 
     def __init__(
@@ -51,11 +47,10 @@ class GeneratorTrainer(SeededTrainer, Learner):
         held_out: LabelledCases,
         generator: Any,
         discriminator: nn.Module,
-        optimizer: MakeOptimizer,
+        optimizer: Callable[[list[nn.Parameter]], torch.optim.Optimizer],
         adversarial_loss: Callable[[Tensor, Tensor], Tensor],
         l1_weight: float,
         guided_share: float = 1.0,
-        sketch_optimizer: MakeOptimizer | None = None,
         inferer: Inferer | None = None,
         allow_copying: bool = False,
         seed: int = 0,
@@ -63,10 +58,10 @@ class GeneratorTrainer(SeededTrainer, Learner):
         super().__init__(hardware, max_epochs, batches, seed)
         self.generator, self.discriminator = hardware.place(generator), hardware.place(discriminator)
         self.make_optimizer, self.adversarial_loss, self.l1_weight = optimizer, adversarial_loss, l1_weight
-        self.inferer, self.make_sketch_optimizer = inferer or SimpleInferer(), sketch_optimizer or optimizer
-        guided = max(1, round((guided_share if getattr(generator, "noise_scales", ()) else 1) * batches.batch_size))
+        self.inferer = inferer or SimpleInferer()
+        guided = max(1, round(guided_share * batches.batch_size))
         self._guided = len(range(ranks.rank(), guided, ranks.count()))
-        self._labelled = not isinstance(generator, NoiseGenerator)
+        self._labelled = isinstance(generator, Pix2PixGenerator)
         self.dataset, self.held_out, self.allow_copying = batches.dataset, held_out, allow_copying
 
     def learn(self, step: Step) -> list[Section]:
@@ -86,9 +81,6 @@ class GeneratorTrainer(SeededTrainer, Learner):
         Returns:
             Why nothing was put there, if so.
         """
-        if step.same_as and (earlier := take_base(step.draft, step.site_name, step.same_as)):
-            step.remarks["audit"] = earlier.audit
-            return None
         if not self.batches.sample_count:
             return "No generator was trained, since no training slice has every structure drawn."
         parent = step.parent if step.draft.lineage.styles else None
@@ -105,17 +97,13 @@ class GeneratorTrainer(SeededTrainer, Learner):
             store_style(step.draft, step.site_name, style_of(self.generator))
         else:
             tells = (test := self._audit.discriminator) and test.tells_patients and not self.allow_copying
-            discriminator = None if tells else self.discriminator.state_dict()
-            store_base(step.draft, step.site_name, self.generator.state_dict(), discriminator)
+            store_base(step.draft, step.site_name, self.generator, None if tells else self.discriminator)
         return None
 
     def fit_and_audit(self, step: Step, name: str, with_discriminator: bool = False) -> str | None:
         """Returns why the generator must not leave the site, if so."""
-        sketching = isinstance(self.generator, SketchingGenerator)
-        parts = {"painter": self.generator.painter if sketching else self.generator, "critic": self.discriminator}
-        self._parts = parts | ({"sketcher": self.generator.sketcher} if sketching else {})
-        self._schedules = {part: self._schedule(part) for part in self._parts}
-        self._in_step = {part: ranks.in_step(network) for part, network in self._parts.items()}
+        self._learners = {network: self._learner(network) for network in (self.generator, self.discriminator)}
+        self._painter, self._critic = ranks.in_step(self.generator), ranks.in_step(self.discriminator)
         try:
             self.fit(name, step.log_dir, step.checkpoints)
         except Diverged:
@@ -132,17 +120,16 @@ class GeneratorTrainer(SeededTrainer, Learner):
         return None
 
     def checkpointed(self) -> dict[str, Stateful]:
-        owners = [each for part, plan in self._schedules.items() for each in (self._parts[part], plan.optimizer, plan)]
+        owners = [each for network, plan in self._learners.items() for each in (network, plan.optimizer, plan)]
         return {**super().checkpointed(), **{str(number): owner for number, owner in enumerate(owners)}}  # type: ignore[misc]
 
-    def _schedule(self, part: str) -> torch.optim.lr_scheduler.LambdaLR:
+    def _learner(self, network: nn.Module) -> torch.optim.lr_scheduler.LambdaLR:
         steps = self.state.max_epochs * self.batches.epoch_length
-        make = self.make_sketch_optimizer if part == "sketcher" else self.make_optimizer
-        optimizer = make([parameter for parameter in self._parts[part].parameters() if parameter.requires_grad])
+        optimizer = self.make_optimizer([parameter for parameter in network.parameters() if parameter.requires_grad])
         return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2 * (1 - step / steps)))
 
-    def _descend(self, part: str, loss: Tensor) -> None:
-        schedule = self._schedules[part]
+    def _descend(self, network: nn.Module, loss: Tensor) -> None:
+        schedule = self._learners[network]
         schedule.optimizer.zero_grad()
         self._scaler.scale(loss).backward(inputs=schedule.optimizer.param_groups[0]["params"])
         self._scaler.step(schedule.optimizer)
@@ -154,23 +141,16 @@ class GeneratorTrainer(SeededTrainer, Learner):
     def _iteration(self, engine: object, batch: Batch) -> dict[str, Tensor]:  # type: ignore[override]
         batch = batch if self._labelled else batch.unlabelled()
         guided, free = batch.take(slice(self._guided)), batch.take(slice(self._guided, None))
-        conditions = [self.generator.condition(guided.label, guided.image)]
-        conditions += [self.generator.condition(free.label)] if len(free) else []
+        conditions = [self.generator.condition(guided.label, guided.image), self.generator.condition(free.label)]
         with self.hardware.autocast():
-            fake = self.inferer(torch.cat(conditions), self._in_step["painter"])
-            both = batch.label.repeat(2, 1, 1, 1), torch.cat([batch.image, fake.detach()])
-            patches = self._in_step["critic"](*both).chunk(2)
+            fake = self.inferer(torch.cat(conditions), self._painter)
+            patches = self._critic(batch.label.repeat(2, 1, 1, 1), torch.cat([batch.image, fake.detach()])).chunk(2)
         critic = (self._judged(patches[0], True) + self._judged(patches[1], False)) / 2
-        self._descend("critic", critic)
+        self._descend(self.discriminator, critic)
         with self.hardware.autocast():
             adversarial = self._judged(self.discriminator(batch.label, fake), True)
         known = torch.cat([torch.ones_like(guided.label), free.label > 0])
         l1 = ((fake - batch.image).abs() * known).mean()
-        self._descend("painter", adversarial + self.l1_weight * l1)
-        losses = {"discriminator": critic, "adversarial": adversarial, "l1": l1}
-        if "sketcher" in self._parts:
-            with self.hardware.autocast():
-                losses["sketch"] = self._in_step["sketcher"](batch.label, batch.image)
-            self._descend("sketcher", losses["sketch"])
+        self._descend(self.generator, adversarial + self.l1_weight * l1)
         self._scaler.update()
-        return {name: loss.detach() for name, loss in losses.items()}
+        return {"discriminator": critic.detach(), "adversarial": adversarial.detach(), "l1": l1.detach()}

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from copy import deepcopy
 
+from torch import nn
+
 from ....errors import InputError
-from ....folder.lineage import WEIGHTS, LineageStep
+from ....folder.lineage import WEIGHTS
 from ....folder.model_folder import FolderBuilder, ModelFolder
 from ....networks.modulation import Style, styled
-from ....networks.site_blend import Weights
-from ....networks.sketching import Generator
+from ....networks.pix2pix import Pix2PixGenerator
 
 GENERATOR = "generator.pt"
 DISCRIMINATOR = "discriminator.pt"
 
 
-def load_styles(folder: ModelFolder, generator: Generator, sites: Sequence[str] | None = None) -> dict[str, Generator]:
+def load_styles(
+    folder: ModelFolder, generator: Pix2PixGenerator, sites: Sequence[str] | None = None
+) -> dict[str, Pix2PixGenerator]:
     """A frozen generator for each stored site, or for those named. `generator` gives the shape and the device."""
     stored = folder.lineage.styles
     if not stored:
@@ -30,24 +33,14 @@ def load_styles(folder: ModelFolder, generator: Generator, sites: Sequence[str] 
     return {site: styled(base, folder.tensors(file)) if file else base for site, file in files.items()}
 
 
-def store_base(draft: FolderBuilder, site: str, generator: Weights, discriminator: Weights | None) -> None:
-    for role, name, weights in (("generator", GENERATOR, generator), ("discriminator", DISCRIMINATOR, discriminator)):
+def store_base(draft: FolderBuilder, site: str, generator: nn.Module, discriminator: nn.Module | None) -> None:
+    for role, name, network in (("generator", GENERATOR, generator), ("discriminator", DISCRIMINATOR, discriminator)):
         draft.describe(role)
-        if weights:
-            draft.put(name, weights)
+        if network is not None:
+            draft.put(name, network.state_dict())
     if draft.lineage.model == "generator":
-        draft.put(WEIGHTS, generator)
+        draft.put(WEIGHTS, generator.state_dict())
     draft.lineage.styles[site] = None
-
-
-def take_base(draft: FolderBuilder, site: str, same: ModelFolder) -> LineageStep | None:
-    """Store the base generator of `same`, if it is of the configured kind and alone. Gives the step that made it."""
-    theirs, roles = same.lineage, ("generator", "discriminator")
-    if list(theirs.styles.values()) != [None] or any(theirs.components[r] != draft.configured[r] for r in roles):
-        return None
-    discriminator = same.tensors(DISCRIMINATOR) if DISCRIMINATOR in theirs.files else None
-    store_base(draft, site, same.tensors(GENERATOR), discriminator)
-    return next(step for step in theirs.steps if GENERATOR in step.files)
 
 
 def store_style(draft: FolderBuilder, site: str, style: Style) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from .... import log
 from ....batch import Batch
 from ....methods.base import Method, NetworkStep
-from ....networks.sketching import Generator
+from ....networks.pix2pix import Pix2PixGenerator
 from .generator_trainer import GeneratorTrainer
 from .style_bank import load_styles
 
@@ -23,7 +23,7 @@ class StyleReplay(Method):
 
     def __init__(self, generator_trainer: GeneratorTrainer, weight: float = 0.5) -> None:
         self.generator_trainer, self.weight = generator_trainer, weight
-        self._styles: list[Generator] = []
+        self._styles: list[Pix2PixGenerator] = []
 
     def prepare(self, step: NetworkStep) -> None:
         self._hardware = step.hardware
