@@ -52,7 +52,7 @@ class Sites(nn.Module):
         claims = self.patients.log() / 2 - _SHARPNESS * (distances.log() + _BREADTH * self.spreads.log().mean(1))
         claims, rows = claims.topk(min(_BLENDED, len(self.centres)))
         together = (claims.logsumexp(0) - _FIRST_MODEL).sigmoid()
-        trust = ((claims.softmax(0) * self.patients[rows]).sum() / _TRUSTED_PATIENTS).clamp(0.5, 1)
+        trust = ((claims.softmax(0) * self.patients[rows]).sum() / _TRUSTED_PATIENTS).clamp(0.5, 1.0)
         return together * (trust * claims).softmax(0), rows
 
     def applied(self, weights: Weights, shares: Tensor, rows: Tensor) -> Weights:
